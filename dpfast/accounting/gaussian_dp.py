@@ -42,6 +42,14 @@ def delta(terms: steps.Terms, epsilon: Fraction) -> float:
     return 1.0 if mu > 1e150 else exp_above(_log_delta(mu, float_below(epsilon)))
 
 
+def largest_mu(epsilon: Fraction, delta: Fraction) -> float:
+    """Return the largest mu, to 12 digits, that was seen to be (epsilon, delta)-DP. delta > 0."""
+    level, target = float_below(epsilon), below(log_of(delta))
+    # The search starts from the noise that the plain conversion of zCDP asks for.
+    start = (math.sqrt(2 * (level - target)) + math.sqrt(-2 * target)) / (2 * level)
+    return 1 / least_passing(lambda sigma: _log_delta(1 / sigma, level) - target, start, 1e-12)
+
+
 def miss_rate(mu: float, false_alarms: float) -> float:
     """Return the trade-off curve Phi(Phi^-1(1 - false_alarms) - mu), rounded down."""
     if false_alarms in (0, 1):

@@ -17,6 +17,10 @@ sigma^2 = s^2 + r^2, and phi_r for the density of N(0, r^2).
    as soon as m h <= w mu0 phi(mu / 2).
 5. The pair is symmetric, so e >= 0 settles the whole curve: the mechanism is mu-GDP outright, with
    no error term left to compose or to sample.
+
+With m the squared norm, which no integer shift exceeds, the bound also scales. A shift that is
+shorter by a factor f moves at most f^2 m coordinates, so f mu0 meets the condition of step 4, and
+that shift is (f mu)-GDP.
 """
 
 import math

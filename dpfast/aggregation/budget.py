@@ -1,12 +1,14 @@
 """What a release may spend, and the noise that a part of it buys."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from dpfast.accounting import losses
 from dpfast.accounting.loss import Loss
+from dpfast.accounting.rounding import sqrt_above
 from dpfast.accounting.zcdp_conversion import largest_rho
+from dpfast.aggregation.calibration import gaussian_rho, rho_within_gdp
 from dpfast.errors import ParameterError
 from dpfast.mechanisms.groups import sigma_for
 from dpfast.parameters import exact, positive, probability
@@ -14,6 +16,9 @@ from dpfast.sampling import MAX_SCALE, GaussianNoise, LaplaceNoise, Noise
 
 # Beyond this there is no noise left to remove, so the rest of a budget goes unspent.
 _AMPLE = Fraction(10**40)
+# Gaussian DP widens noise on plain integers by a variance of about 1/2. Past mu = 2, which is
+# epsilon 11 at delta 1e-6, that would be most of such noise, while zCDP lets it vanish.
+_LARGEST_GDP_RHO = 2
 _TOO_SMALL = (
     "The noise for this query would be beyond 2**48 times a row. "
     "Raise the budget, or lower max_groups and max_rows_per_group."
@@ -104,20 +109,35 @@ class NoiseBudget:
     """An amount of rho, for Gaussian or Laplace noise; or of epsilon, for Laplace noise alone.
 
     With a `delta`, it is a whole (epsilon, delta) for a method to divide and convert.
+
+    With `in_gdp`, rho stands for mu**2 / 2 of Gaussian DP, and buys Gaussian noise alone. It is
+    divided like any rho: steps whose mus are chosen adaptively, but whose squares always add up to
+    at most mu**2, are mu-GDP (Smith and Thakurta 2022).
     """
 
     in_rho: bool
     amount: Fraction
     delta: Fraction = Fraction(0)
+    in_gdp: bool = False
+
+    @classmethod
+    def for_gaussian(cls, epsilon: Fraction, delta: Fraction) -> "NoiseBudget":
+        """Return the most that Gaussian steps may share, and be (epsilon, delta)-DP together."""
+        rho = gaussian_rho(epsilon, delta)
+        if 0 < rho <= _LARGEST_GDP_RHO:
+            return cls(True, rho, in_gdp=True)
+        return cls(True, largest_rho(epsilon, delta))
 
     def part(self, share: Fraction) -> "NoiseBudget":
-        return NoiseBudget(self.in_rho, share * self.amount, share * self.delta)
+        return replace(self, amount=share * self.amount, delta=share * self.delta)
 
     @property
     def epsilon(self) -> Fraction:
         """The epsilon that this pays for: epsilon-DP is (epsilon**2 / 2)-zCDP."""
         if not self.in_rho:
             return self.amount
+        if self.in_gdp:
+            raise ValueError("Laplace noise cannot be paid for in Gaussian DP")
         return exact(math.sqrt(2 * self.amount) * (1 - 1e-12), "epsilon")
 
     def deviation(self, sensitivity: Sensitivity, gaussian: bool) -> float:
@@ -128,12 +148,16 @@ class NoiseBudget:
             return math.sqrt(sensitivity.l2_squared / (2 * self.amount))
         return math.sqrt(2) * float(sensitivity.l1 / self.epsilon)
 
+    def zcdp_for(self, l2_squared: int) -> Fraction:
+        """Return the rho for which `sigma_for` keeps a discrete Gaussian within this budget."""
+        return rho_within_gdp(l2_squared, 2 * self.amount) if self.in_gdp else self.amount
+
     def noise(self, sensitivity: Sensitivity, gaussian: bool) -> Noise:
         """Return the least noise that hides such a move within this budget."""
         if gaussian and not self.in_rho:
             raise ValueError("Gaussian noise cannot be paid for in epsilon")
         if gaussian:
-            size = sigma_for(sensitivity.l2_squared, self.amount)
+            size = sigma_for(sensitivity.l2_squared, self.zcdp_for(sensitivity.l2_squared))
         else:
             size = sensitivity.l1 / self.epsilon
         if size > MAX_SCALE:
@@ -145,4 +169,6 @@ class NoiseBudget:
         """A bound on whatever this is spent on, even by steps that are chosen adaptively."""
         if self.delta:
             return losses.approximate(epsilon=self.amount, delta=self.delta)
+        if self.in_gdp:
+            return losses.gdp(mu=Fraction(sqrt_above(2 * self.amount)))
         return losses.zcdp(rho=self.amount) if self.in_rho else losses.pure(epsilon=self.amount)
