@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from dpfast.aggregation.estimators.estimate import Reals
 from dpfast.aggregation.measurements.measurement import Measurement, Noisy
 from dpfast.aggregation.selection.rules import GroupSelection
+from dpfast.aggregation.selection.weights import SelectionWeights
 from dpfast.engine.exact import Diagnostics, ExactAggregates
 from dpfast.engine.spec import Grouping, ScanSpec
 from dpfast.sampling import Generator, Noise, draw_noise
@@ -52,10 +53,14 @@ class Round:
 
 @dataclass(frozen=True)
 class NoisyAggregates:
-    """`selected` has the sorted keys of each selection. `diagnostics` are exact: never publish."""
+    """`selected` has the sorted keys of each selection, and `weights` their noisy weights, if any.
+
+    `diagnostics` are exact: never publish them.
+    """
 
     values: dict[Measurement, Noisy] = field(default_factory=dict)
     selected: dict[Grouping, pa.Table] = field(default_factory=dict)
+    weights: dict[Grouping, SelectionWeights] = field(default_factory=dict)
     diagnostics: dict[Grouping, Diagnostics] = field(
         default_factory=lambda: defaultdict(Diagnostics)
     )
@@ -65,19 +70,29 @@ def measure(round_: Round, shards: Iterable[ExactAggregates], rng: Generator) ->
     from dpfast.engine.merging import stacked
 
     result, groupings = NoisyAggregates(), list(round_.by_grouping)
+    released: dict[Grouping, list[NDArray[Any]]] = defaultdict(list)
 
     def kept(grouping: Grouping, parts: Iterable[ExactAggregates]) -> Iterator[ExactAggregates]:
         selection = round_.selections.get(grouping)
         for shard in parts:
             result.diagnostics[grouping] += shard.diagnostics
-            yield shard.take(np.flatnonzero(selection.select(shard, rng))) if selection else shard
+            if selection is None:
+                yield shard
+                continue
+            outcomes = selection.select(shard, rng)
+            groups = np.flatnonzero(outcomes)
+            released[grouping].append(outcomes[groups])
+            yield shard.take(groups)
 
     for index, parts in groupby(shards, lambda shard: shard.grouping):
         grouping = groupings[index]
         exact = stacked(list(kept(grouping, parts)))
-        if grouping in round_.selections:
-            exact = exact.take(key_order(exact.keys))  # The engine's order depends on the data.
+        if selection := round_.selections.get(grouping):
+            order = key_order(exact.keys)  # The engine's order depends on the data.
+            exact = exact.take(order)
             result.selected[grouping] = exact.keys
+            if weights := selection.weights(np.concatenate(released.pop(grouping))[order]):
+                result.weights[grouping] = weights
         for measurement in round_.by_grouping[grouping]:
             result.values[measurement] = _noisy(measurement, exact, rng)
     return result

@@ -18,6 +18,7 @@ from dpfast.aggregation.plan import Plan, plan
 from dpfast.aggregation.publish import check, checked_billing, publish
 from dpfast.aggregation.release import Contents, Release
 from dpfast.aggregation.request import Request
+from dpfast.aggregation.selection.weights import SelectionWeights
 from dpfast.engine.exact import Diagnostics
 from dpfast.engine.spec import Grouping
 from dpfast.sampling import Generator, secret_key
@@ -62,6 +63,7 @@ def compute(
     places = {table.name: index for index, table in enumerate(request.tables)}
     selections = {groupings[places[each.tables[0]]]: each for each in planned.selections}
     diagnostics: dict[Grouping, Diagnostics] = {}
+    weights: dict[int, SelectionWeights] = {}
 
     def measured(round_: Round) -> NoisyAggregates:
         noisy = measure(round_, execute(opened, round_.scan(secret)), rng)
@@ -74,6 +76,8 @@ def compute(
             for index in map(places.__getitem__, selections[grouping].tables):
                 final[index] = replace(grouping, keys=keys, remainder=selects_first)
                 diagnostics[final[index]] = diagnostics[grouping]
+                if grouping in noisy.weights:
+                    weights[index] = noisy.weights[grouping]
         sizes = (1 if each.keys is None else each.keys.num_rows for each in final)
         check_size(zip(request.tables, sizes, strict=True), opened.memory_limit)
         return final
@@ -84,7 +88,7 @@ def compute(
     pending = selections
     if selections and selects_first:
         groupings, pending = with_selected(measured(Round((), selections))), {}
-    method = planned.method(groupings, opened.dataset.public_keys)
+    method = planned.method(groupings, opened.dataset.public_keys, weights)
     rounds: list[NoisyValues] = []
     while measurements := method.measurements(rounds):
         noisy = measured(Round(measurements, pending))

@@ -1,7 +1,7 @@
 """Step 2: from a request and what it may spend, to the loss. No data comes near this module."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -21,6 +21,7 @@ from dpfast.aggregation.selection.rules import (
     selection_shares,
     selections_for,
 )
+from dpfast.aggregation.selection.weights import SelectionWeights
 from dpfast.engine.spec import Grouping
 from dpfast.errors import ParameterError
 from dpfast.ledger.spending import Allowance
@@ -50,13 +51,22 @@ class Plan:
         parts += [self.budget.loss] if self.steps is None else [step.loss for step in self.steps]
         return losses.central(sum(parts, Loss()))
 
-    def method(self, groupings: Sequence[Grouping], keys: Sequence[pa.Table]) -> Method:
-        """`keys` are the request's key tables, in the data's types if it has been read."""
+    def method(
+        self,
+        groupings: Sequence[Grouping],
+        keys: Sequence[pa.Table],
+        weights: Mapping[int, SelectionWeights] | None = None,
+    ) -> Method:
+        """`keys` are the request's key tables, in the data's types if it has been read.
+
+        `weights` has, by the table's place, what weighted selection found.
+        """
         if self.steps is not None:
             return GivenBounds(self.request, groupings, self.steps, self.budget.in_rho)
         from dpfast.aggregation.auto import AutoMethod
 
-        return AutoMethod(replace(self.request, key_tables=tuple(keys)), groupings, self.budget)
+        request = replace(self.request, key_tables=tuple(keys))
+        return AutoMethod(request, groupings, self.budget, weights or {})
 
 
 def plan(request: Request, allowed: Allowance | None = None) -> Plan:
@@ -78,24 +88,32 @@ def plan(request: Request, allowed: Allowance | None = None) -> Plan:
             'Gaussian noise needs a delta above 0, or rho. Give one, or use noise="laplace".'
         )
     if request.has_auto_bounds and request.metrics:
-        return _auto_plan(request, options, on_ledger=allowed is not None)
+        return _auto_plan(request, options)
     return _given_plan(request, options)
 
 
-def _auto_plan(request: Request, options: Sequence[BudgetOption], on_ledger: bool) -> Plan:
+def _auto_plan(request: Request, options: Sequence[BudgetOption]) -> Plan:
     from dpfast.aggregation.auto import AutoMethod
 
-    offered = {NoiseBudget(option.in_rho, option.amount): option.delta for option in options}
+    offered = {_auto_budget(option): option.delta for option in options}
     if request.noise != "auto":
         wanted = {b: d for b, d in offered.items() if b.in_rho == (request.noise == "gaussian")}
         offered = wanted or offered
-    elif not on_ledger and not request.selects_groups and (target := options[-1].target):
+    elif not request.selects_groups and (target := options[-1].target):
         offered[NoiseBudget(False, *target)] = Fraction(0)
     budget = AutoMethod.choose_budget(request, list(offered))
     gaussian = budget.in_rho and request.noise != "laplace"
     selections = selections_for(request, budget, offered[budget], gaussian)
     share = Fraction(1) - sum(selection.share for selection in selections)
     return Plan(request, selections, budget.part(share), share, None)
+
+
+def _auto_budget(option: BudgetOption) -> NoiseBudget:
+    """Only a plain (epsilon, delta) has a target. A ledger and `rho` count in zCDP."""
+    if option.target is None:
+        return NoiseBudget(option.in_rho, option.amount)
+    epsilon, delta = option.target
+    return NoiseBudget.for_gaussian(epsilon, delta - option.delta)
 
 
 def _given_plan(request: Request, options: Sequence[BudgetOption]) -> Plan:

@@ -101,6 +101,10 @@ class WeightedSelection:
     with an integer shift of norm at most weights[0]. Each of its at most k other groups has the
     score weights[k - 1] and noise of its own, so one of them is released with probability at most
     k P(noise >= threshold - weights[k - 1]), which `calibrated` holds within delta for every k.
+
+    The released groups' noisy scores may be published too. On the groups that had weight, they are
+    a post-processing of the same mechanism, and the other groups show nothing unless one of them is
+    released. A withheld group's noisy score is not covered: that it has one shows that it exists.
     """
 
     weights: tuple[int, ...]
@@ -136,8 +140,10 @@ class WeightedSelection:
         """How many units, each with no other group, give a group an even chance."""
         return self.threshold / self.weights[0]
 
-    def select(self, scores: NDArray[np.int64], rng: Generator) -> NDArray[np.bool_]:
-        return (scores > 0) & (draw_noise(rng, self.noise, len(scores)) >= self.threshold - scores)
+    def select(self, scores: NDArray[np.int64], rng: Generator) -> NDArray[np.int64]:
+        """Return the noisy score of each released group, which is above 0, and 0 for the others."""
+        noisy = scores + draw_noise(rng, self.noise, len(scores))
+        return np.where((scores > 0) & (noisy >= self.threshold), noisy, 0)
 
 
 Selection: TypeAlias = OptimalSelection | WeightedSelection

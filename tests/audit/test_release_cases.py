@@ -21,7 +21,7 @@ from dpfast.mechanisms.groups import WeightedSelection
 
 def plain_cut(selection, shard, rng):
     scores = shard[selection.score].values
-    return selection.rule.select(scores, rng) & (scores >= selection.min_units)
+    return selection.rule.select(scores, rng) * (scores >= selection.min_units)
 
 
 def unclamped(out, block, values, has_value, grid):

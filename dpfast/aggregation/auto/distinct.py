@@ -52,12 +52,14 @@ class Distinct(Estimator):
             self._totals = np.array([noisy[each].cells[0, 0] for each in ladder])
             self._noises = np.array([noisy[each].deviation for each in ladder])
 
+    @property
+    def is_measurable(self) -> bool:
+        return bool(self._rungs)
+
     def error(self, spend: Spend) -> float:
-        return float(self._errors(spend).min()) if self._rungs else 1.0
+        return float(self._errors(spend).min())
 
     def measure(self, spend: Spend) -> Rounds[None]:
-        if not self._rungs:
-            return
         at = int(self._errors(spend).argmin())
         if spend.deviation * math.prod(self._rungs[-1]) < 0.05:
             at = len(self._rungs) - 1

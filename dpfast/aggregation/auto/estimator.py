@@ -27,6 +27,14 @@ class Estimator(ABC):
     @abstractmethod
     def probe(self, may_use_l2: bool) -> Rounds[None]: ...
 
+    @property
+    def is_measurable(self) -> bool:
+        """Whether the probes found enough for an answer. It must follow from noisy values alone.
+
+        If not, `error` and `measure` are never called, and the others get what is left.
+        """
+        return True
+
     def error(self, spend: Spend) -> float:
         """Return a multiple of the squared error to expect, by which two noises are compared."""
         return spend.deviation**2

@@ -1,7 +1,7 @@
 """Which estimator serves each metric of a request, and with what share of the budget."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -24,6 +24,7 @@ from dpfast.aggregation.metrics.estimands import (
 )
 from dpfast.aggregation.metrics.metric import Metric
 from dpfast.aggregation.request import Request
+from dpfast.aggregation.selection.weights import SelectionWeights
 from dpfast.engine.quantities import LARGEST_VALUE, RowCount, UnitValue, ValueSum
 from dpfast.engine.spec import Grouping, Limits
 from dpfast.parameters import exact
@@ -56,7 +57,12 @@ def families_of(request: Request) -> list[dict[int, list[Metric]]]:
     return list(families.values())
 
 
-def assign(request: Request, groupings: Sequence[Grouping], whole: Spend) -> list[Assignment]:
+def assign(
+    request: Request,
+    groupings: Sequence[Grouping],
+    whole: Spend,
+    weights: Mapping[int, SelectionWeights],
+) -> list[Assignment]:
     families, assignments = families_of(request), []
     for family, shares in zip(families, _shares(request, families, whole), strict=True):
         served = next(iter(family.values()))
@@ -64,7 +70,13 @@ def assign(request: Request, groupings: Sequence[Grouping], whole: Spend) -> lis
         limits = Limits() if each_row else _given_limits(request, served[0])
         tables = tuple(groupings[index] for index in family)
         scope = Scope(
-            tuple(family), tables, limits, each_row, request.unit is not None, request.auto_share
+            tuple(family),
+            tables,
+            limits,
+            each_row,
+            request.unit is not None,
+            request.auto_share,
+            tuple(map(weights.get, family)),
         )
         total = sum(shares.values(), Fraction(0))
         budget = RemainingBudget(whole.part(total))

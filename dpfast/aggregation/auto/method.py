@@ -3,13 +3,15 @@
 Why an (epsilon, delta) budget holds: the probes are Laplace steps whose epsilons add up to some e.
 Whichever noise their values then choose, the rest is (epsilon - e, delta)-DP, so the whole is
 (epsilon, delta)-DP by basic composition.
+
+What a null metric leaves goes to the others. Noisy values decide that, and the sum stays the same.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 
-from dpfast.accounting.zcdp_conversion import largest_rho
 from dpfast.aggregation.auto.estimator import Estimator
 from dpfast.aggregation.auto.estimators import assign, families_of
 from dpfast.aggregation.auto.outline import outline_of
@@ -20,6 +22,7 @@ from dpfast.aggregation.estimators.estimate import Estimate
 from dpfast.aggregation.measurements.measurement import Measurement
 from dpfast.aggregation.method import NoisyValues, Outline, TableEstimates
 from dpfast.aggregation.request import Request
+from dpfast.aggregation.selection.weights import SelectionWeights
 from dpfast.engine.spec import Grouping
 
 # L1 / L2 of a unit, as assumed before any data is read.
@@ -28,14 +31,19 @@ _LIKELY_SPREAD = 1.6
 
 class AutoMethod:
     def __init__(
-        self, request: Request, groupings: Sequence[Grouping], budget: NoiseBudget
+        self,
+        request: Request,
+        groupings: Sequence[Grouping],
+        budget: NoiseBudget,
+        weights: Mapping[int, SelectionWeights],
     ) -> None:
         self._request, self._groupings, self._budget = request, list(groupings), budget
         gaussian = budget.in_rho and request.noise != "laplace"
-        whole = Spend(NoiseBudget(budget.in_rho, budget.amount), gaussian)
-        self._assignments = assign(request, groupings, whole)
+        whole = Spend(replace(budget, delta=Fraction(0)), gaussian)
+        self._assignments = assign(request, groupings, whole, weights)
         self._estimators = [each.estimator for each in self._assignments]
         self._gaussian = None if budget.delta else gaussian
+        self._final: dict[Estimator, Fraction] = {}
         self._rounds = self._run()
 
     @staticmethod
@@ -54,7 +62,7 @@ class AutoMethod:
         return min(options, key=noise)
 
     def outlines(self) -> list[Outline]:
-        return self._outlines(measured=False)
+        return self._outlines(None)
 
     def measurements(self, earlier: Sequence[NoisyValues]) -> list[Measurement]:
         try:
@@ -73,46 +81,53 @@ class AutoMethod:
                     names = (column.name for column in metric._columns())
                     found = map(metric._from_estimand, each.estimator.estimates(place, metric))
                     tables[index] |= zip(names, found, strict=True)
-        outlines = self._outlines(measured=True)
+        outlines = self._outlines(self._final)
         return [TableEstimates(*each) for each in zip(tables, outlines, strict=True)]
 
-    def _outlines(self, *, measured: bool) -> list[Outline]:
+    def _outlines(self, final: Mapping[Estimator, Fraction] | None) -> list[Outline]:
         return [
-            outline_of(self._request, index, self._assignments, self._gaussian, measured)
+            outline_of(self._request, index, self._assignments, self._gaussian, final)
             for index in range(len(self._groupings))
         ]
 
     def _run(self) -> Rounds[None]:
         may_use_l2 = self._gaussian is not False
         yield from together([estimator.probe(may_use_l2) for estimator in self._estimators])
+        self._final = self._final_shares()
         spends = self._final_spends()
-        self._gaussian = all(spend.gaussian for spend in spends.values())
+        self._gaussian = self._gaussian or any(spend.gaussian for spend in spends.values())
         final = []
         while spends:
             estimator, spend = spends.popitem()
             if (
                 isinstance(estimator, Total)
-                and estimator.partner
+                and estimator.partner in spends
                 and estimator.shares_cells(spend.gaussian)
             ):
                 amount = spend.budget.amount + spends.pop(estimator.partner).budget.amount
-                pooled = Spend(NoiseBudget(spend.budget.in_rho, amount), spend.gaussian)
+                pooled = spend.part(amount / spend.budget.amount)
                 final.append(estimator.measure_together(pooled))
             else:
                 final.append(estimator.measure(spend))
         yield from together(final)
 
+    def _final_shares(self) -> dict[Estimator, Fraction]:
+        """Divide all that is left among those that can use it, in parts of their own budgets."""
+        left = {e: e.budget.left * e.budget.whole.budget.amount for e in self._estimators}
+        measurable = [each for each in left if each.is_measurable]
+        whole, usable = sum(left.values()), sum(left[each] for each in measurable)
+        return {each: each.budget.left * whole / usable for each in measurable}
+
     def _final_spends(self) -> dict[Estimator, Spend]:
-        """Give each estimator what it has left, in the kind of noise that suits them best."""
-        left = {each: each.budget.whole.part(each.budget.left) for each in self._estimators}
-        epsilon = sum((spend.budget.amount for spend in left.values()), Fraction(0))
-        rho = largest_rho(epsilon, self._budget.delta) if self._budget.delta else None
-        if not rho:
+        """Give each estimator its final share, in the kind of noise that suits them best."""
+        left = {each: each.budget.whole.part(share) for each, share in self._final.items()}
+        if not left or not self._budget.delta:
             return left
-        in_rho = {
-            each: Spend(NoiseBudget(True, rho * spend.budget.amount / epsilon), gaussian=True)
-            for each, spend in left.items()
-        }
+        epsilon = sum((spend.budget.amount for spend in left.values()), Fraction(0))
+        whole = Spend(NoiseBudget.for_gaussian(epsilon, self._budget.delta), gaussian=True)
+        if not whole.budget.amount:
+            return left
+        in_rho = {each: whole.part(spend.budget.amount / epsilon) for each, spend in left.items()}
         gain = sum(
             math.log(e.error(left[e]) + 1e-300) - math.log(e.error(in_rho[e]) + 1e-300)
             for e in left

@@ -1,7 +1,9 @@
 """What the method says of itself in a table's explanation. It uses noisy values only."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
 
+from dpfast.aggregation.auto.estimator import Estimator
 from dpfast.aggregation.auto.estimators import Assignment
 from dpfast.aggregation.auto.totals import Total
 from dpfast.aggregation.explanation import BudgetPart
@@ -26,8 +28,10 @@ def outline_of(
     table: int,
     assignments: Sequence[Assignment],
     gaussian: bool | None,
-    measured: bool,
+    final: Mapping[Estimator, Fraction] | None,
 ) -> Outline:
+    """Once measured, `final` has what each answer got, in parts of its estimator's own budget."""
+    measured = final is not None
     choosing, parts, chosen, left_out, caveats = 0.0, [], [], [], [_INTERVALS]
     for each in (each for each in assignments if table in each.metrics):
         estimator, share = each.estimator, float(each.shares[table])
@@ -35,7 +39,8 @@ def outline_of(
         words = _words(each.metrics[table][0])
         probes = float(1 - estimator.budget.left if measured else request.auto_share)
         choosing += share * probes
-        parts.append(BudgetPart(name, share * (1 - probes)))
+        answer = 1 - probes if final is None else float(final.get(estimator, 0))
+        parts.append(BudgetPart(name, share * answer))
         chosen += [
             (f"{name} {bound}", float(f"{value:.3g}")) for bound, value in estimator.chosen.items()
         ]
@@ -62,6 +67,9 @@ def outline_of(
                 public = f"This removed {lost} of the weight behind {words}."
             if estimator.lost >= 0.005:
                 left_out.append(f"The largest contributors were scaled down. {public}")
+    if measured and not final:
+        whole = sum(float(each.shares.get(table, 0)) for each in assignments)
+        parts = [BudgetPart("unspent", whole - choosing)] if parts else []
     return Outline(
         noise=_NOISES[gaussian],
         budget=(*([BudgetPart("choosing bounds", choosing)] if choosing else []), *parts),

@@ -5,6 +5,7 @@ A procedure is a generator: it yields one round's measurements, and is sent thei
 Why the budget holds: every measurement is paid for from a `RemainingBudget`, which never gives out
 more than it began with. Steps whose epsilons, or rhos, are chosen adaptively but always add up to
 at most a fixed total are private with that total (Rogers et al. 2016; Feldman and Zrnic 2021).
+The same holds for the squares of mu in Gaussian DP: see `NoiseBudget`.
 """
 
 from collections.abc import Generator, Sequence
@@ -15,6 +16,7 @@ from typing import TypeAlias, TypeVar
 from dpfast.aggregation.budget import NoiseBudget, Sensitivity
 from dpfast.aggregation.measurements.measurement import Measurement
 from dpfast.aggregation.method import NoisyValues
+from dpfast.aggregation.selection.weights import SelectionWeights
 from dpfast.engine.spec import Grouping, Limits
 
 Result = TypeVar("Result")
@@ -85,6 +87,8 @@ class Scope:
     # Rows that are their own units have no ids, even where a join repeats them.
     has_ids: bool
     auto_share: Fraction
+    # For each table, what weighted selection measured. It is already paid for.
+    selection_weights: tuple[SelectionWeights | None, ...] = ()
 
     @property
     def groups(self) -> list[int]:

@@ -1,18 +1,22 @@
 """A rule, and its part of the budget, for each set of groups that a request selects."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpfast.aggregation.budget import NoiseBudget, Sensitivity
 from dpfast.aggregation.request import Query, Request
+from dpfast.aggregation.selection.weights import SelectionWeights
 from dpfast.engine.aggregates.ceilings import WeightUpTo, under_ceilings
 from dpfast.engine.aggregates.counts import FULL_WEIGHT, KeptUnits, SelectionWeight
 from dpfast.engine.exact import ExactAggregates
 from dpfast.engine.spec import Limits
+from dpfast.mechanisms import noise_shape
 from dpfast.mechanisms.groups import OptimalSelection, Selection, WeightedSelection
 from dpfast.sampling import Generator
 
@@ -45,7 +49,8 @@ class GroupSelection:
     def aggregates(self) -> tuple[KeptUnits | SelectionWeight | WeightUpTo, ...]:
         return self.score, *self.ceilings
 
-    def select(self, shard: ExactAggregates, rng: Generator) -> NDArray[np.bool_]:
+    def select(self, shard: ExactAggregates, rng: Generator) -> NDArray[Any]:
+        """Return what the rule releases of each group: 0 if and only if it is withheld."""
         scores = shard[self.score].values
         if self.min_units > 1:
             unit = FULL_WEIGHT if isinstance(self.score, SelectionWeight) else 1
@@ -53,6 +58,19 @@ class GroupSelection:
         for held in self.ceilings:
             scores = np.maximum(scores, shard[held].values - (self.min_units - 1) * held.weights[0])
         return self.rule.select(scores, rng)
+
+    def weights(self, released: NDArray[Any]) -> SelectionWeights | None:
+        """Read what `select` returned for the selected groups. Only the weighted rule has weights.
+
+        These are the rule's own noisy scores, after the cut and the ceilings, so its argument
+        covers them. Which ceiling gave a score is private, so one public amount is added back to
+        all: the most that any takes off. Noise aside, a value is then at least the group's weight,
+        and at most min_units - 1 more.
+        """
+        if not isinstance(self.rule, WeightedSelection):
+            return None
+        deviation = math.sqrt(noise_shape.variance(self.rule.noise)) / FULL_WEIGHT
+        return SelectionWeights(released / FULL_WEIGHT + (self.min_units - 1), deviation)
 
     @property
     def typical_units(self) -> float:
@@ -87,7 +105,8 @@ def selections_for(
         score: KeptUnits | SelectionWeight
         if gaussian:
             cap = _cap(request)
-            rule = WeightedSelection.calibrated(part.amount, failure, cap, FULL_WEIGHT)
+            rho = part.zcdp_for(FULL_WEIGHT**2)
+            rule = WeightedSelection.calibrated(rho, failure, cap, FULL_WEIGHT)
             score = SelectionWeight(limits=Limits(cap))
         else:
             part.deviation(Sensitivity.of_parts(groups, 1), gaussian=False)  # refuses a tiny budget
