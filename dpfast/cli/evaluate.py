@@ -1,5 +1,6 @@
 """`dpfast evaluate`: the error against the true values, before any budget is spent."""
 
+import os
 from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
@@ -17,16 +18,18 @@ from dpfast.cli import aggregate_flags as flags
 from dpfast.cli.console import note
 from dpfast.cli.numbers import NUMBER
 from dpfast.cli.output import emit, output_flag, progress_bar, refuse_overwriting
-from dpfast.errors import ParameterError
+from dpfast.errors import DataError, ParameterError
 from dpfast.jobs import read_job
+from dpfast.ledger import Ledger
+from dpfast.ledger.ledger import checked_path
 from dpfast.reports.evaluation import evaluation_figure
 from dpfast.reports.figures import check_chart_path, save_figure
 from dpfast.runtime.memory import checked_memory_limit
 from dpfast.sampling import Generator
 
-_ESTIMATED = ("relative_error", "error", "coverage", "nulls", "clamping_error")
+_ESTIMATED = ("relative_error", "error", "coverage", "nulls", "open", "clamping_error")
 _WITH_A_JOB = {
-    *("files", "period", "epsilon", "delta", "rho"),
+    *("files", "period", "epsilon", "delta", "rho", "share", "ledger"),
     *("runs", "chart", "output", "memory_limit", "threads"),
 }
 
@@ -41,8 +44,10 @@ def _numbers(_: click.Context, flag: click.Parameter, text: str | None) -> list[
 @click.option("--epsilon", metavar="E,E,...", callback=_numbers, help="Such as 0.5,1,2.")
 @click.option("--delta", type=NUMBER, help="Such as 1e-6. Needed for --by without --keys.")
 @click.option("--rho", metavar="R,R,...", callback=_numbers, help="In place of --epsilon.")
-@click.option("--runs", type=int, default=RUNS, help=f"For each epsilon. Default: {RUNS}.")
-@click.option("--chart", metavar="FILE", help="Also draw the errors, as .png, .svg or .pdf.")
+@click.option("--share", metavar="S,S,...", callback=_numbers, help="Of the ledger, as in 1/12.")
+@click.option("--ledger", metavar="FILE", help="Use this ledger's noise. It is not charged.")
+@click.option("--runs", type=int, default=RUNS, help=f"For each budget. Default: {RUNS}.")
+@click.option("--chart", metavar="FILE", help="Draw error and coverage: .png, .svg or .pdf.")
 @output_flag
 @flags.resource_flags
 def command(
@@ -52,34 +57,38 @@ def command(
     epsilon: list[Fraction] | None,
     delta: Fraction | None,
     rho: list[Fraction] | None,
+    share: list[Fraction] | None,
+    ledger: str | None,
     runs: int,
     chart: str | None,
     output: str | None,
     memory_limit: str | None,
     threads: int | None,
 ) -> None:
-    """Show each column's error against the true values, at several budgets. NOT PRIVATE."""
+    """Show each column's error and coverage, at several budgets. NOT PRIVATE."""
     if chart is not None:
         check_chart_path(chart)
     if Path(files[0]).suffix.lower() == ".toml":
         period = _period_of_job(files)
         job = read_job(files[0], period, memory_limit=memory_limit, threads=threads)
         files, request, inputs = job.data, job.request, [*job.inputs, job.ledger]
-        limit, threads = job.memory_limit, job.threads
-        budgets = _budgets_of_job(request.budget, epsilon, delta, rho)
+        limit, threads, ledger = job.memory_limit, job.threads, ledger or job.ledger
+        budgets = _budgets_of_job(request.budget, epsilon, delta, rho, share)
     else:
         arguments, limit = asked(), checked_memory_limit(memory_limit)
-        budgets = budgets_of(epsilon, delta, rho)
-        arguments.update(epsilon=budgets[0].epsilon, delta=delta, rho=budgets[0].rho)
-        request = query(**arguments, data=files, memory_limit=limit)
+        budgets = budgets_of(epsilon, delta, rho, share)
+        request = query(**arguments, **vars(budgets[0]), data=files, memory_limit=limit)
         inputs = [*files, arguments["keys"], *(join.data for join in request.joins)]
-    refuse_overwriting([output, chart], inputs)
+    refuse_overwriting([output, chart], [*inputs, ledger])
+    opened = None if ledger is None else _existing_ledger(ledger)
     resources = Resources(Generator(threads=threads), limit)
     with progress_bar("Evaluating") as progress:
-        scores = evaluated(files, request, budgets, runs, resources, progress)
-    emit(_rounded(scores), output)
+        found = evaluated(files, request, budgets, opened, runs, resources, progress)
+    emit(_rounded(found.scores), output)
+    for sentence in found.warnings:
+        note(f"warning: {sentence}")
     if chart is not None:
-        save_figure(evaluation_figure(scores), chart)
+        save_figure(evaluation_figure(found.scores), chart)
     note("NOT PRIVATE: these figures come from the true values. Do not publish them.")
 
 
@@ -96,16 +105,23 @@ def _period_of_job(files: tuple[str, ...]) -> str | None:
 
 
 def _budgets_of_job(
-    own: PrivacyBudget, epsilon: object, delta: Fraction | None, rho: object
+    own: PrivacyBudget, epsilon: object, delta: Fraction | None, rho: object, share: object
 ) -> list[PrivacyBudget]:
-    if epsilon is None and rho is None:
-        if own.share is not None:
-            raise ParameterError(
-                "The job's budget is a share of a ledger, which evaluate does not open. "
-                "Pass --epsilon and --delta, or the --rho that `dpfast run --dry-run` shows."
-            )
-        epsilon, rho = own.epsilon, own.rho
-    return budgets_of(epsilon, own.delta if delta is None else delta, rho)
+    if epsilon is None and rho is None and share is None:
+        epsilon, rho, share = own.epsilon, own.rho, own.share
+    if delta is None and share is None:
+        delta = own.delta
+    return budgets_of(epsilon, delta, rho, share)
+
+
+def _existing_ledger(path: str) -> Ledger:
+    if not os.path.lexists(checked_path(path)):
+        raise DataError(
+            f"There is no ledger at {path}, and the noise depends on its budget.\n"
+            "Check the path, or create it with `dpfast ledger create`; evaluate charges nothing. "
+            "To try a budget first, create a ledger under another name and pass it as --ledger."
+        )
+    return Ledger(path)
 
 
 def _rounded(scores: pa.Table) -> pa.Table:

@@ -58,7 +58,10 @@ def test_dropped_rows_clamping_and_withheld_groups_all_show():
     once = pa.RecordBatchReader.from_batches(rows.schema, rows.to_batches())
     bounds = {"max_groups": 1, "max_rows_per_group": 1}
     metrics = [dpfast.Sum("x", 0, 8)]
-    scores = evaluate(once, unit="u", by="k", metrics=metrics, epsilon=1e4, delta=1e-9, **bounds)
+    with pytest.warns(UserWarning, match="only 0% of the time"):
+        scores = evaluate(
+            once, unit="u", by="k", metrics=metrics, epsilon=1e4, delta=1e-9, **bounds
+        )
     expected = {"relative_error": 0.75, "coverage": 0, "groups": 1, "true_groups": 2}
     assert dict(scores.iloc[0][list(expected)]) == pytest.approx(expected, abs=1e-3)
     assert scores["clamping_error"][0] == pytest.approx(0.2)
@@ -72,7 +75,14 @@ def test_keys_alone_report_how_many_are_found():
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"ledger": "a.db"}, "ledger"), ({"epsilon": []}, "epsilons"), ({"runs": 0}, "runs")],
+    [
+        ({"ledger": "a.db"}, "dpfast.Ledger"),
+        ({"label": "a"}, "label"),
+        ({"epsilon": []}, "epsilons"),
+        ({"rho": 1}, "epsilons"),
+        ({"epsilon": None, "share": 0.5}, "needs a ledger"),
+        ({"runs": 0}, "runs"),
+    ],
 )
 def test_bad_arguments_are_refused_before_reading(arguments, message):
     with pytest.raises(dpfast.ParameterError, match=message):

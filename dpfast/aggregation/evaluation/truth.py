@@ -38,6 +38,7 @@ class Truth:
 
     keys: pa.Table
     size: int
+    rows: Reals
     columns: Mapping[str, Reals]
     unclamped: Mapping[str, Reals]
 
@@ -58,7 +59,7 @@ def true_tables(opened: OpenData, request: Request) -> Iterator[Truth]:
         found = stacked(list(execute(opened, scan)))
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             clamped, unclamped = (_columns(table, each, found.__getitem__) for each in both)
-        yield Truth(found.keys, found.size, clamped, unclamped)
+        yield Truth(found.keys, found.size, _sum(found[_ROWS]), clamped, unclamped)
 
 
 def _columns(
