@@ -61,13 +61,13 @@ def test_a_planted_fault_is_caught(name):
         )
 
 
-def unscaled(starts, cells, steps, halves, l2):
+def unscaled(starts, cells, steps, l2):
     return cells.clip(-(2.0**55), 2.0**55).astype(np.int64)
 
 
 def unbounded(bound, blocks, l2, made=scaled._Scaling):
     scaling = made(bound, blocks, l2)
-    scaling.factors[:], scaling.in_tail = 1, scaling.in_tail[:0]
+    scaling.factors[:], scaling.is_large[:] = 1, False
     return scaling
 
 
@@ -77,7 +77,7 @@ def spread_by_size(aggregate, out, block):
     out.values += int(((2 * l2 - l1) / aggregate.bound).clip(-999, 999).sum() * FULL_WEIGHT)
 
 
-def every_item_of_a_unit(column, max_items, limits):
+def every_item_of_a_unit(column, max_items, most_rows, limits):
     return distinct.DistinctItems(column, 10**6, limits=limits)
 
 

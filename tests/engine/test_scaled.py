@@ -9,7 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dpfast.engine.aggregates.counts import FULL_WEIGHT, Present
-from dpfast.engine.aggregates.octaves import OCTAVES, Concentration, OctaveMasses
+from dpfast.engine.aggregates.octaves import (
+    OCTAVES,
+    Concentration,
+    SizeHistogram,
+    add_sizes,
+    no_sizes,
+)
 from dpfast.engine.aggregates.scaled import NormBound, ScaledBins, ScaledSums
 from dpfast.engine.bounding.norm import rounded_within
 from dpfast.engine.quantities import RowCount, ValueSum
@@ -31,7 +37,7 @@ def output(aggregate, table=TABLE, run=results_of, **options):
 
 def scaled(*bounds, l2=False, **options):
     out = output(ScaledSums(bounds, l2, STEPS, (0,), **options))
-    return out.parts[0].to_floats().T / STEPS, [masses(tail) for tail in out.parts[1:]]
+    return out.parts[0].to_floats().T / STEPS, [masses(tail) for tail in out.parts[1::2]]
 
 
 def masses(out):
@@ -43,9 +49,25 @@ def near(expected):
     return pytest.approx(np.array(expected), abs=2e-6)
 
 
-def test_a_unit_is_in_the_octave_that_its_size_ends():
-    assert masses(output(OctaveMasses(ROWS))) == {(0, 3): 1, (0, 0): 1}
-    assert masses(output(OctaveMasses(SUM))) == {(0, 3): 3 / 8, (1, 3): 4 / 8, (0, 4): 10 / 16}
+def test_a_unit_is_divided_between_the_powers_of_two_around_its_size():
+    assert masses(output(SizeHistogram(ROWS))) == {(0, 3): 1, (0, 0): 1}
+    assert masses(output(SizeHistogram(ROWS, above=1))) == {(0, 3): 1}
+    # The sizes are 7, of which 3 are positive, and 10.
+    expected = {
+        (0, 2): 3 / 28,
+        (1, 2): 4 / 28,
+        (0, 3): 9 / 28 + 3 / 4,
+        (1, 3): 12 / 28,
+        (0, 4): 1 / 4,
+    }
+    assert masses(output(SizeHistogram(SUM))) == pytest.approx(expected, abs=1e-6)
+
+
+@given(size=st.floats(), total=st.floats())
+def test_any_unit_adds_at_most_one_to_the_histogram(size, total):
+    out = no_sizes()
+    add_sizes(out, np.array([size]), np.array([total]))
+    assert np.abs(out.values).sum() == (FULL_WEIGHT if size > 0 else 0)
 
 
 def test_concentration_weighs_each_units_ratio_of_norms():
@@ -78,10 +100,18 @@ def test_two_quantities_share_their_cells():
     assert plus - minus == near([3 / 20, -4 / 20, 10 / 20])
 
 
-def test_a_unit_in_one_tail_has_half_the_room_for_the_other_quantity():
-    cells, tails = scaled(NormBound(ROWS, (2,), tail=4), NormBound(SUM, (7,)))
-    assert abs(cells[:, :2]).sum() == pytest.approx(0.5, abs=1e-5)
-    assert tails == [{(0, 3): 1}, {}]
+def test_a_unit_in_one_tail_leaves_the_table_for_both():
+    cells, tails = scaled(NormBound(ROWS, (2,), tail=4), NormBound(SUM, (16,), tail=16))
+    assert not cells[:, :2].any()
+    assert [sum(tail.values()) for tail in tails] == [1, 1]
+
+
+def test_a_tail_table_has_the_units_by_sign_level_and_group():
+    """The levels are 4 and 16. Of the size 7, 3/4 is at the first, and of the size 10, half."""
+    out = output(ScaledSums((NormBound(SUM, (4,), tail=4),), False, STEPS, (0,), levels=2))
+    plus = [[3 / 7 * 3 / 4, 0, 1 / 2], [3 / 7 / 4, 0, 1 / 2]]
+    minus = [[0, 4 / 7 * 3 / 4, 0], [0, 4 / 7 / 4, 0]]
+    assert near(plus + minus) == out.parts[2].dense().T / FULL_WEIGHT
 
 
 def test_bins_share_out_a_scaled_count():
@@ -93,14 +123,13 @@ def test_bins_share_out_a_scaled_count():
 @given(
     cells=st.lists(st.floats() | st.floats(-(2.0**21), 2.0**21), min_size=2, max_size=12),
     steps=st.sampled_from([2**10, 2**20, 2**31, 2**52]),
-    halves=st.integers(0, 2),
     l2=st.booleans(),
 )
-def test_any_floats_are_rounded_to_within_the_norm(cells, steps, halves, l2):
+def test_any_floats_are_rounded_to_within_the_norm(cells, steps, l2):
     proposed = np.array(cells[: len(cells) // 2 * 2]).reshape(2, -1)
     starts = np.array([0, proposed.shape[1]], np.uint32)
-    whole = rounded_within(starts, proposed, steps, np.array([halves]), l2).astype(object)
-    assert 2 * (abs(whole) ** (1 + l2)).sum() <= halves * steps ** (1 + l2)
+    whole = rounded_within(starts, proposed, steps, l2).astype(object)
+    assert (abs(whole) ** (1 + l2)).sum() <= steps ** (1 + l2)
 
 
 @pytest.mark.parametrize("l2", [False, True])
@@ -110,11 +139,13 @@ def test_a_units_result_depends_on_no_other_unit_nor_on_the_backend(l2, on_disk)
     table = pa.table(
         {"id": ids, "key": random.integers(3, size=3000), "x": random.standard_cauchy(3000)}
     )
-    bounds = (NormBound(ROWS, (20,), tail=2**10), NormBound(SUM, (31.4,)))
+    bounds = (NormBound(ROWS, (20,), tail=2**10), NormBound(SUM, (31.4,), tail=64))
     aggregate = ScaledSums(bounds, l2, 2**50, (0,))
 
     def integers(rows, **options):
-        return output(aggregate, rows, **options).parts[0].to_ints()
+        table, *tails = output(aggregate, rows, **options).parts
+        parts = table.to_ints(), tails[0].values, tails[1].dense(), tails[3].dense()
+        return np.concatenate([part.ravel() for part in parts])
 
     whole = integers(table)
     assert (whole == sum(integers(table.filter(ids % 4 == part)) for part in range(4))).all()

@@ -6,43 +6,65 @@ groups, and systematically, since large units differ from small ones.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dpfast.aggregation.auto.sizes import POINTS_PER_OCTAVE, Sizes
+from dpfast.aggregation.auto import constants
+from dpfast.aggregation.auto.sizes import Sizes, power_of_two_above
 from dpfast.aggregation.estimators.estimate import Reals
+from dpfast.engine.aggregates.scaled import NormBound
+from dpfast.engine.quantities import Quantity
 
-# A group's error as a part of its share of the mass that was moved.
-_SYSTEMATIC = 0.4
-# Groups differ in size, so d of them weigh in a squared error like d**_UNEVEN equal ones.
-_UNEVEN = 0.6
 # Below this much noise in all, even the largest unit is worth keeping whole.
-_NEGLIGIBLE = 0.05
-# Units are much alike if one octave has this share of them.
-_ALIKE = 0.6
+NEGLIGIBLE = 0.05
+_TINY = 2.0**-900
 
 
 @dataclass(frozen=True)
 class Choice:
     """An L1 bound, the size above which units go to the tail, and the expected squared error.
 
-    `is_exact` says that no unit is above the bound.
+    `is_exact` says that no unit is scaled.
     """
 
     bound: float
     tail: float
-    error: float
+    error: float = 0.0
     is_exact: bool = False
 
     @classmethod
     def exact(cls, bound: float) -> "Choice":
-        return cls(bound, math.inf, 0.0, is_exact=True)
+        """For units that cannot be above `bound`."""
+        return cls(max(bound, _TINY), math.inf, is_exact=True)
 
-    def norm(self, spread: float, l2: bool) -> float:
-        """Return the bound in the norm that is used. `spread` is a large unit's L1 / L2."""
-        return self.bound / spread if l2 and not self.is_exact else self.bound
+    @classmethod
+    def unscaled(cls, bound: float) -> "Choice":
+        """Keep units whole up to `bound`, and send the others to the tail."""
+        bound = power_of_two_above(bound) if bound else 0.0
+        return cls(max(bound, _TINY), bound, is_exact=True)
+
+    def norm_bound(
+        self,
+        quantity: Quantity,
+        spreads: Sequence[float],
+        l2: bool,
+        follows: NormBound | None = None,
+    ) -> NormBound:
+        """Return the bound in the norm that is used. A spread is a large unit's L1 / L2."""
+        if self.is_exact or not l2:
+            spreads = [1] * len(spreads)
+        norms = tuple(self.bound / spread for spread in spreads)
+        return NormBound(quantity, norms, self.tail, follows)
+
+    def with_tail(self) -> "Choice":
+        """Give an exact bound a tail, for the units that leave the table for another quantity."""
+        # Sizes are rounded up a little, except those that are powers of two.
+        size = self.bound if math.frexp(self.bound)[0] == 0.5 else self.bound * (1 + 1e-6)
+        return (
+            self if self.tail < math.inf else Choice(self.bound, power_of_two_above(size), 0, True)
+        )
 
 
 def best_bound(
@@ -50,50 +72,62 @@ def best_bound(
     groups: int,
     deviation: float,
     spread: float,
+    tail_deviation: float,
     *,
-    tail_deviation: float | None = None,
     rescaled: bool = True,
     bias_weight: float = 1.0,
+    leaving: float = 1.0,
 ) -> Choice:
     """`deviation` is the noise of a group for an L1 bound of 1, and `spread` is L1 / L2.
 
-    Without a `tail_deviation` there is no tail. What is lost is restored by scaling all groups up
-    or, unless `rescaled`, by adding it back.
+    What is lost is shared out like the table's values or, unless `rescaled`, by other weights.
+    A unit in the tail counts as moving `leaving` times its size.
     """
-    groups = max(groups, 1)
-    if deviation * math.sqrt(groups) < _NEGLIGIBLE and sizes.deviation < 0.2:
-        return Choice.exact(2 * sizes.largest * sizes.scale)
-    points, units = sizes.points, sizes.typical
-    seen = np.flatnonzero(units[::-1].cumsum()[::-1] > 0.1)
-    last = min(seen[-1] + POINTS_PER_OCTAVE, len(points) - 1) if len(seen) else 0
-    bounds = points[max(last - 30 * POINTS_PER_OCTAVE, 0) : last + 1] * 2 ** (1 / 8)
-    if sizes.quantiles[1].max() > _ALIKE * sizes.quantiles[1].sum():
-        # Such units may all be at their octave's upper edge, as ones are, where no loss would show.
-        bounds = np.unique(bounds.clip(1))
-    tails = [math.inf]
-    if tail_deviation is not None:
-        above = units[::-1].cumsum()[::-1][POINTS_PER_OCTAVE::POINTS_PER_OCTAVE]
-        few = (above < units.sum() / 2) & (sizes.edges[:-1] <= bounds[-1] * 4)
-        tails = sizes.edges[:-1][few][-12:].tolist() or tails
+    groups, scale = max(groups, 1), float(sizes.points[-1])
+    largest = sizes.largest(0.1) or scale
+    if deviation * math.sqrt(groups) < NEGLIGIBLE and sizes.noise < 0.2:
+        return Choice.unscaled(2 * largest)
+    knots, counts = sizes.points / scale, sizes.units.sum(axis=0)
+    reached = max(sizes.largest(sizes.noise / 2), sizes.points[counts.argmax()])
+    is_tail = (counts[::-1].cumsum()[::-1] - counts < counts.sum() / 2) & (
+        sizes.points <= 2 * reached
+    )
+    is_tail[-1] |= not is_tail.any()
+    # Units between the bound and the tail are seen by the probe alone, so that gap is short.
+    gaps = np.exp2(np.arange(0, math.log2(constants.LONGEST_GAP) + 0.1, 0.25))
+    tails = np.repeat(knots[is_tail][-8:], len(gaps))[:, np.newaxis]
+    bounds = tails / np.resize(gaps, tails.shape)
 
-    best = Choice(float(bounds[-1]) * sizes.scale, math.inf, math.inf)
-    for tail in tails:
-        # Units between the bound and the tail are seen by the probe alone, so that gap is short.
-        near = (bounds <= tail * 1.001) & (bounds >= tail / 8)
-        tried = (bounds[near] if math.isfinite(tail) else bounds)[:, np.newaxis]
-        kept = np.minimum(points, tried) * (points <= tail)
-        scale = (points @ units) / (kept @ units).clip(1e-30) if rescaled else np.ones(len(tried))
-        chance, systematic = reweighting(points - scale[:, np.newaxis] * kept, units, spread)
-        bias = chance + (_SYSTEMATIC * systematic) ** 2 / groups**_UNEVEN
-        errors = (scale * deviation * tried[:, 0]) ** 2 * groups
-        errors += bias_weight * bias * (groups > 1 or tail_deviation is None)
-        if tail_deviation is not None or not rescaled:
-            lost = _lost_variance(sizes, kept, sizes.edges > tail, tail_deviation or math.inf)
-            errors += lost / groups**_UNEVEN
-        if len(errors) and errors.min() < best.error:
-            bound = float(tried[errors.argmin(), 0]) * sizes.scale
-            best = Choice(bound, tail * sizes.scale, float(errors.min()))
-    return best
+    points, units = with_midpoints(knots, counts)
+    kept = np.minimum(points, bounds) * (points <= tails)
+    factors = (points @ units) / (kept @ units).clip(1e-30) if rescaled else np.ones(len(kept))
+    shifts = np.where(points <= tails, points - factors[:, np.newaxis] * kept, leaving * points)
+    chance, moved = reweighting(shifts, units, spread)
+    uneven = groups**constants.UNEVEN
+    # The lost total is known as well as the probe, or for the tail its own histogram, tells it.
+    variances = (sizes.deviations**2).sum(axis=0).clip(1e-30)
+    variances = 1 / (1 / variances + (knots > tails) / max(tail_deviation, 1e-15) ** 2)
+    doubt = ((knots - np.minimum(knots, bounds) * (knots <= tails)) ** 2 * variances).sum(axis=1)
+    doubt += (constants.EDGE_DOUBT * tails[:, 0] * tail_deviation) ** 2
+
+    bias = chance + (constants.SYSTEMATIC * moved) ** 2 / uneven
+    bias += constants.LOSS_DOUBT * doubt / uneven
+    errors = (factors * deviation * bounds[:, 0]) ** 2 * groups + bias_weight * bias
+    at = int(errors.argmin())
+    return Choice(float(bounds[at, 0]) * scale, float(tails[at, 0]) * scale, float(errors[at]))
+
+
+def with_midpoints(points: Reals, units: Reals) -> tuple[Reals, Reals]:
+    """Add the sizes halfway between the powers of two, and move units there from both sides.
+
+    Where two neighbours are both full, many of their units must lie between. The total is kept.
+    """
+    lower, upper = units[..., :-1], units[..., 1:]
+    between = lower * upper / (lower + upper).clip(1e-30)
+    left = units.copy()
+    left[..., :-1] -= between / 2
+    left[..., 1:] -= between / 2
+    return np.append(points, 1.5 * points[:-1]), np.concatenate([left, between], axis=-1)
 
 
 def reweighting(moved: Reals, units: Reals, spread: float) -> tuple[Reals, Reals]:
@@ -101,18 +135,4 @@ def reweighting(moved: Reals, units: Reals, spread: float) -> tuple[Reals, Reals
 
     `moved` is what a unit of each size loses, or gains if negative.
     """
-    return moved**2 @ units / spread**2, np.abs(moved) @ units / 2
-
-
-def _lost_variance(
-    sizes: Sizes, kept: Reals, in_tail: NDArray[np.bool_], tail_deviation: float
-) -> Reals:
-    """Return how uncertain the lost total would be, once the tail has been measured again."""
-    # The posterior can be too sure of an octave just above a full one.
-    low, middle, high = sizes.quantiles
-    doubt = np.minimum(sizes.deviation, np.roll(middle, 1) / 2)
-    variances = np.maximum((high - low) / 2.56, doubt) ** 2 + 1e-12
-    variances = 1 / (1 / variances + in_tail / tail_deviation**2)
-    per_mass = sizes.units(np.ones(len(variances))) * (sizes.points - kept)
-    lost = per_mass.reshape(len(kept), len(variances), POINTS_PER_OCTAVE).sum(axis=2)
-    return np.asarray(lost**2 @ variances)
+    return (moved**2 * units).sum(axis=-1) / spread**2, (np.abs(moved) * units).sum(axis=-1) / 2

@@ -7,21 +7,28 @@ lowest rung beyond which the count hardly grows (after Knop and Steinke 2023).
 import math
 from dataclasses import replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
+from dpfast.aggregation.auto import constants
 from dpfast.aggregation.auto.estimator import Estimator
+from dpfast.aggregation.auto.histograms import NoisyHistogram
 from dpfast.aggregation.auto.probes import probe_largest
-from dpfast.aggregation.auto.rounds import RemainingBudget, Rounds, Scope, Spend
-from dpfast.aggregation.auto.statistics import OutputCells
+from dpfast.aggregation.auto.rounds import RemainingBudget, Rounds, Scope, Spend, together
+from dpfast.aggregation.auto.sizes import Summand, power_of_two_above, read_sizes
+from dpfast.aggregation.auto.statistics import OutputCells, measure_histogram
+from dpfast.aggregation.auto.tails import last_clear, suspected
 from dpfast.aggregation.budget import Sensitivity
 from dpfast.aggregation.estimators.estimate import Estimate, Reals, margin_in_deviations
-from dpfast.aggregation.measurements.measurement import Measurement
+from dpfast.aggregation.measurements.measurement import Measurement, Noisy
 from dpfast.aggregation.metrics.metric import Metric
 from dpfast.engine.aggregates.distinct import DistinctItems
+from dpfast.engine.aggregates.octaves import OCTAVES, SizeHistogram
+from dpfast.engine.quantities import RowCount
+from dpfast.engine.spec import Limits
 
 _MOST_RUNGS = 7
-_LADDER_SHARE = 0.25
 
 
 class Distinct(Estimator):
@@ -31,6 +38,7 @@ class Distinct(Estimator):
         super().__init__(scope, budget)
         self._column = column
         self._rungs: list[tuple[int, int]] = []
+        self._most_rows = math.inf
         self._totals = self._noises = np.zeros(1)
         self._found: Estimate | None = None
 
@@ -39,6 +47,7 @@ class Distinct(Estimator):
         if (largest := (yield from probe_largest(scope, self.budget))) is None:
             return
         groups, rows = largest
+        self._most_rows = power_of_two_above(constants.LONGEST_GAP * rows)
         groups = given.max_groups or min(groups, scope.groups[0])
         rows = given.max_rows or rows
         steps = np.geomspace(1, max(groups, rows), _MOST_RUNGS).round().astype(int).tolist()
@@ -46,7 +55,7 @@ class Distinct(Estimator):
             {(given.max_groups or min(n, groups), given.max_rows or min(n, rows)) for n in steps}
         )
         if len(self._rungs) > 1:
-            spend = self.budget.take(_LADDER_SHARE).part(Fraction(1, len(self._rungs)))
+            spend = self.budget.take(constants.LADDER_SHARE).part(Fraction(1, len(self._rungs)))
             ladder = [self._measurement(rung, spend, in_all=True) for rung in self._rungs]
             noisy = yield ladder
             self._totals = np.array([noisy[each].cells[0, 0] for each in ladder])
@@ -64,7 +73,15 @@ class Distinct(Estimator):
         if spend.deviation * math.prod(self._rungs[-1]) < 0.05:
             at = len(self._rungs) - 1
         measurement = self._measurement(self._rungs[at], spend, in_all=False)
-        noisy = (yield [measurement])[measurement]
+        # A unit is in the table or, by its kept rows, in the tail: so the two cost one budget.
+        beyond = SizeHistogram(RowCount(), self._most_rows, limits=self._limits(self._rungs[at]))
+        found: list[Any] = yield from together(
+            [
+                _measured(measurement),
+                measure_histogram(beyond, self.scope.groupings[0], spend, is_tail=True),
+            ]
+        )
+        noisy, tail = found
         counts, total = noisy.cells[0].clip(0), max(self._totals[at], self._noises[at], 1)
         missed = self._missed()[at] / total
         # The count may go on growing as it did on the last rung, unseen in the noise of the next.
@@ -72,13 +89,25 @@ class Distinct(Estimator):
         ceiling = (self._totals + 2 * self._noises)[at + 1 :].max(initial=total) / total - 1
         unseen = min(max(growth, 0.05) * 2, ceiling)
         margin = noisy.deviation * margin_in_deviations(spend.gaussian)
-        high = (counts + margin) * (1 + 2 * missed + unseen)
+        high = (counts + margin) * (1 + 2 * missed + unseen) + self._rows_beyond(tail)
         self._found = Estimate(counts * (1 + missed), (counts - margin).clip(0), high)
         self.chosen = dict(zip(("groups", "items"), self._rungs[at], strict=True))
         self.lost = missed / (1 + missed)
 
     def estimates(self, table: int, metric: Metric) -> list[Estimate]:
         return [self._found or self.unknown(0, 0)]
+
+    def _rows_beyond(self, tail: NoisyHistogram) -> float:
+        """Return the most rows that the units in the tail seem to have. Each may be a new item."""
+        first = OCTAVES.index(round(math.log2(self._most_rows)))
+        if last_clear(tail[0], first) is None:
+            return suspected(tail[0], first) * self._most_rows
+        sizes = read_sizes(tail, Summand(RowCount()), [first, None])
+        assert sizes
+        return float(sizes.totals[0] + sizes.above[0])
+
+    def _limits(self, rung: tuple[int, int]) -> Limits:
+        return replace(self.scope.limits, max_groups=rung[0], max_rows=None)
 
     def _missed(self) -> Reals:
         """Return what each rung surely misses: a higher one has at least that many more."""
@@ -95,8 +124,8 @@ class Distinct(Estimator):
 
     def _measurement(self, rung: tuple[int, int], spend: Spend, *, in_all: bool) -> Measurement:
         groups, items = rung
-        limits = replace(self.scope.limits, max_groups=groups, max_rows=None)
-        aggregate = DistinctItems(self._column, items, limits=limits)
+        most_rows = math.inf if in_all else self._most_rows
+        aggregate = DistinctItems(self._column, items, most_rows, limits=self._limits(rung))
         if in_all:
             cells = OutputCells(aggregate, 1, lambda out: out.sizes().sum(keepdims=True))
         else:
@@ -108,3 +137,7 @@ class Distinct(Estimator):
             else Sensitivity.of_parts(groups, items)
         )
         return Measurement(cells, self.scope.groupings[0], moved, spend.gaussian, spend.budget)
+
+
+def _measured(measurement: Measurement) -> Rounds[Noisy]:
+    return (yield [measurement])[measurement]

@@ -11,7 +11,8 @@ from dpfast.aggregation.auto.estimator import Estimator, value_range
 from dpfast.aggregation.auto.means import Mean, SumOverSum
 from dpfast.aggregation.auto.quantiles import Quantiles
 from dpfast.aggregation.auto.rounds import RemainingBudget, Scope, Spend
-from dpfast.aggregation.auto.totals import Summand, Total
+from dpfast.aggregation.auto.sizes import Summand
+from dpfast.aggregation.auto.totals import Total
 from dpfast.aggregation.metrics.estimands import (
     BinsOf,
     CountOf,
@@ -148,7 +149,6 @@ def _summand(scope: Scope, metric: Metric) -> Summand:
         case SumOf(values):
             (low, high), (column,) = value_range(values), metric._columns()
             reach, apart = max(-low, high), len(scope.tables) > 1 and low < 0
-            has_terms = low >= 0 and reach < LARGEST_VALUE
             return Summand(
                 ValueSum(values.column, low, high, rows_apart=apart)
                 if values.per_row
@@ -156,8 +156,7 @@ def _summand(scope: Scope, metric: Metric) -> Summand:
                 signed=column.signed,
                 whole=column.whole,
                 largest=0 if not reach else rows * reach if reach < LARGEST_VALUE else math.inf,
-                terms=RowCount(values.column, once=not values.per_row) if has_terms else None,
-                reach=reach,
+                usual=reach if low >= 0 and reach < LARGEST_VALUE else None,
             )
     raise NotImplementedError(f"No estimator serves {metric}")
 

@@ -8,12 +8,13 @@ import numpy as np
 from dpfast.aggregation.auto.estimator import open_range, value_range
 from dpfast.aggregation.auto.probes import probe_sizes
 from dpfast.aggregation.auto.rounds import RemainingBudget, Rounds, Scope, together
+from dpfast.aggregation.auto.sizes import Summand
 from dpfast.aggregation.auto.values import locate_values
 from dpfast.aggregation.auto.weighted_means import WeightedMeans
 from dpfast.aggregation.estimators.estimate import Estimate
 from dpfast.aggregation.metrics.estimands import RatioOf, Values
 from dpfast.aggregation.metrics.metric import Metric
-from dpfast.engine.quantities import Quantity, Residual, RowCount, UnitValue, ValueSum
+from dpfast.engine.quantities import Residual, RowCount, UnitValue, ValueSum
 
 
 class Mean(WeightedMeans):
@@ -22,7 +23,9 @@ class Mean(WeightedMeans):
     def __init__(
         self, scope: Scope, budget: RemainingBudget, values: Values, *, spread: bool
     ) -> None:
-        super().__init__(scope, budget, RowCount(values.column, once=not values.per_row))
+        is_one = scope.each_row or (not values.per_row and scope.groups == [1])
+        rows = RowCount(values.column, once=not values.per_row)
+        super().__init__(scope, budget, Summand(rows, largest=1 if is_one else math.inf))
         self._values, self._spread, self._range = values, spread, value_range(values)
 
     def _find_centre(self) -> Rounds[float]:
@@ -30,19 +33,22 @@ class Mean(WeightedMeans):
         found = yield from locate_values(
             self.scope, self._values.column, *self._range, self.budget, share
         )
-        self._is_amid = bool(found and found.common is None)
-        return found.centre if found else math.nan
+        return found.centre if found else min(max(0, self._range[0]), self._range[1])
 
-    def _deviations(self) -> Sequence[Quantity]:
-        terms = self._values.column, *self._range, self.centre
-        if not self._values.per_row:
-            return [UnitValue(*terms, mean=True)]
-        return [ValueSum(*terms), ValueSum(*terms, squared=True)][: 1 + self._spread]
-
-    def _reach(self, deviations: Quantity) -> float:
-        low, high = open_range(*self._range)
+    def _deviations(self) -> Sequence[Summand]:
+        (low, high), terms = (
+            open_range(*self._range),
+            (self._values.column, *self._range, self.centre),
+        )
         reach = max(high - self.centre, self.centre - low)
-        return reach**2 if isinstance(deviations, ValueSum) and deviations.squared else reach
+        first = ValueSum(*terms) if self._values.per_row else UnitValue(*terms, mean=True)
+        usual = reach if low == self.centre and reach < math.inf else None
+        return [
+            Summand(first, self.centre > low, False, reach, usual=usual),
+            Summand(
+                ValueSum(*terms, squared=True), False, False, reach**2, usual=usual and usual**2
+            ),
+        ][: 1 + self._spread]
 
     def estimates(self, table: int, metric: Metric) -> list[Estimate]:
         low, high = open_range(*self._range)
@@ -69,32 +75,32 @@ class SumOverSum(WeightedMeans):
     def __init__(self, scope: Scope, budget: RemainingBudget, ratio: RatioOf) -> None:
         sums = ratio.numerator, ratio.denominator
         self._top, self._bottom = (ValueSum(each.column, *value_range(each)) for each in sums)
-        super().__init__(scope, budget, self._bottom)
+        super().__init__(scope, budget, _summand(self._bottom))
 
     def _find_centre(self) -> Rounds[float]:
         share = self.scope.auto_share / 3
-        top, bottom = yield from together(
+        probes = yield from together(
             [
-                probe_sizes(self.scope, q, self.budget, share, signed=True)
+                probe_sizes(self.scope, _summand(q), self.budget, share)
                 for q in (self._top, self._bottom)
             ]
         )
         above, below = (
-            float(np.median(p.sizes.totals[0] - p.sizes.totals[1])) * p.sizes.scale
-            if p.sizes
-            else 0
-            for p in (top, bottom)
+            float(p.sizes.totals[0] - p.sizes.totals[1]) if p.sizes else 0 for p in probes
         )
-        self._is_amid = bool(above and below)
         return min(max(above / below, -1e100), 1e100) if below else 0.0
 
-    def _deviations(self) -> Sequence[Quantity]:
-        return [Residual(self._top, self._bottom, self.centre)]
+    def _deviations(self) -> Sequence[Summand]:
+        return [Summand(Residual(self._top, self._bottom, self.centre), signed=True, whole=False)]
 
     def estimates(self, table: int, metric: Metric) -> list[Estimate]:
         mean = self.means[0] if self.means else None
         least = 0 if min(self._top.low, self._bottom.low) >= 0 else -math.inf
         return [_within(mean, self.centre, least, math.inf) if mean else self.unknown(0, least)]
+
+
+def _summand(values: ValueSum) -> Summand:
+    return Summand(values, signed=values.low < 0, whole=False)
 
 
 def _within(mean: Estimate, centre: float, low: float, high: float) -> Estimate:

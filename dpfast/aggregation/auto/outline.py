@@ -50,12 +50,6 @@ def outline_of(
                 f"There were too few units to choose bounds for {name}, so it is null. "
                 "Give its bounds, or raise the budget."
             )
-        elif measured and isinstance(estimator, Total) and estimator.excess:
-            left_out.append(f"Few contributed to {words}, and any large ones were scaled down.")
-            caveats.append(
-                f"Too few units add to {name} to show what bounding lost, so nothing was restored. "
-                "The upper end of its interval allows for that."
-            )
         elif measured and estimator.lost is not None:
             lost = f"about {estimator.lost:.0%}" if estimator.lost >= 0.005 else "under 1%"
             if isinstance(estimator, Total):

@@ -6,21 +6,17 @@ from fractions import Fraction
 
 import numpy as np
 
+from dpfast.aggregation.auto import constants
 from dpfast.aggregation.auto.bounds import best_bound
 from dpfast.aggregation.auto.rounds import RemainingBudget, Rounds, Scope, together
-from dpfast.aggregation.auto.sizes import Sizes, inferred_sizes
+from dpfast.aggregation.auto.sizes import Sizes, Summand, read_sizes
 from dpfast.aggregation.auto.statistics import measure_histogram
-from dpfast.engine.aggregates.octaves import Concentration, OctaveMasses
+from dpfast.engine.aggregates.octaves import Concentration, SizeHistogram
 from dpfast.engine.quantities import Quantity, RowCount
 
-# Where there are few units, a first look is followed by up to two more, this much costlier.
-LOOKS = (1, 1.5, 2.5)
 # With less noise than this, a single unit would have been seen.
 SEES_ONE_UNIT = 0.02
-
-# What is assumed of L2 / L1 before it is measured, and the error that its measurement aims for.
-_USUAL_RATIO, _RATIO_DOUBT, _RATIO_ERROR = 0.8, 0.25, 0.03
-_LARGEST_SPREAD_SHARE = 0.03
+_FEW_GROUPS = 9
 # With many units a sample of them will do, if it keeps this much weight and costs this little.
 _SAMPLE_WEIGHT, _SAMPLE_SHARE = 2000, 0.002
 
@@ -32,36 +28,20 @@ class Probe:
     sizes: Sizes | None
     is_empty: bool = False
 
-    def bound_without_sizes(self, largest: float, whole: bool) -> float:
-        """`largest` is the most that a size can be. With no unit, any bound keeps them all."""
-        if self.is_empty or not largest:
-            return 1.0 if whole else 2.0**-900
-        return largest
-
 
 def probe_sizes(
-    scope: Scope,
-    quantity: Quantity,
-    budget: RemainingBudget,
-    share: Fraction,
-    *,
-    signed: bool,
-    both_signs: bool = False,
+    scope: Scope, summand: Summand, budget: RemainingBudget, share: Fraction
 ) -> Rounds[Probe]:
-    """`both_signs` says that units of each sign are to be expected, so it looks for both.
-
-    Whether it looks again depends on noisy values alone, and `budget` pays for every look.
-    """
-    aggregate = OctaveMasses(quantity, limits=scope.limits)
-    octaves = None
-    for cost in LOOKS:
-        look = yield from measure_histogram(
-            aggregate, scope.groupings[0], budget.take(cost * share)
-        )
-        octaves = look if octaves is None else octaves.merged(look)
-        sizes = inferred_sizes(octaves, signed, isinstance(quantity, RowCount), both_signs)
-        is_sharp = look.deviations[0] < SEES_ONE_UNIT
-        if is_sharp or (sizes and not sizes.is_weak):
+    """Whether it looks again depends on noisy values alone, and `budget` pays for every look."""
+    aggregate = SizeHistogram(summand.quantity, limits=scope.limits)
+    noisy = None
+    for cost in constants.LOOKS:
+        spend = budget.take(cost * share)
+        look = yield from measure_histogram(aggregate, scope.groupings[0], spend)
+        noisy = look if noisy is None else noisy.merged(look)
+        sizes = read_sizes(noisy, summand, is_probe=True)
+        is_sharp = look.deviation < SEES_ONE_UNIT
+        if is_sharp or (sizes and sizes.units.sum() > constants.ENOUGH_UNITS * noisy.deviation):
             break
     return Probe(sizes, bool(is_sharp and not sizes))
 
@@ -71,11 +51,9 @@ def probe_largest(scope: Scope, budget: RemainingBudget) -> Rounds[tuple[int, in
     if scope.each_row:
         return 1, 1
     counts, share = (RowCount(once=True), RowCount()), scope.auto_share / 2
-    probes = yield from together(
-        [probe_sizes(scope, count, budget, share, signed=False) for count in counts]
-    )
-    groups, rows = (int(p.sizes.largest * p.sizes.scale) if p.sizes else 1 for p in probes)
-    return (groups, rows) if probes[1].sizes or probes[1].is_empty else None
+    probes = yield from together([probe_sizes(scope, Summand(c), budget, share) for c in counts])
+    groups, rows = (int(p.sizes.largest(0.1)) if p.sizes else 1 for p in probes)
+    return (max(groups, 1), max(rows, 1)) if probes[1].sizes or probes[1].is_empty else None
 
 
 def probe_spreads(
@@ -86,27 +64,38 @@ def probe_spreads(
     It turns an L1 bound into an L2 bound, and decides between the two norms.
     """
     tables = [at for at, groups in enumerate(scope.groups) if groups > 1 and not scope.each_row]
-    ratios = [_USUAL_RATIO if at in tables else 1.0 for at in range(len(scope.groupings))]
-    bound = best_bound(sizes, max(scope.groups), budget.whole.deviation, spread=1.5).bound
-    weight = float(sizes.typical @ np.minimum(1, sizes.points * sizes.scale / bound))
+    ratios = [
+        constants.CONCENTRATION if at in tables else 1.0 for at in range(len(scope.groupings))
+    ]
+    bound = best_bound(
+        sizes, max(scope.groups), budget.whole.deviation, 1.5, budget.whole.deviation
+    ).bound
+    weight = float(sizes.units.sum(axis=0) @ np.minimum(1, sizes.points / bound))
+    # Gaussian noise, unless it is certain, wins only for units that spread over many groups.
+    needed = needed and (budget.whole.gaussian or max(scope.groups) > _FEW_GROUPS)
     if needed and tables and weight:
         thinning = 0
         while (
             scope.has_ids
             and weight > 2 * _SAMPLE_WEIGHT
-            and (len(tables) * budget.share_for(weight * _RATIO_ERROR) < _SAMPLE_SHARE)
+            and (
+                len(tables) * budget.share_for(weight * constants.CONCENTRATION_ERROR)
+                < _SAMPLE_SHARE
+            )
         ):
             thinning, weight = thinning + 1, weight / 2
-        wanted = len(tables) * budget.share_for(2 * weight * _RATIO_ERROR)
-        share = min(wanted, _LARGEST_SPREAD_SHARE)
-        if share >= len(tables) * budget.share_for(2 * weight * _RATIO_DOUBT):
+        wanted = len(tables) * budget.share_for(2 * weight * constants.CONCENTRATION_ERROR)
+        share = min(wanted, constants.CONCENTRATION_SHARE)
+        if share >= len(tables) * budget.share_for(2 * weight * constants.CONCENTRATION_DOUBT):
             spend = budget.take(share).part(Fraction(1, len(tables)))
             aggregate = Concentration(quantity, bound, thinning, limits=scope.limits)
             looks = [measure_histogram(aggregate, scope.groupings[at], spend) for at in tables]
             for at, noisy in zip(tables, (yield from together(looks)), strict=True):
                 measured = 0.5 + float(noisy.masses[0]) / (2 * weight)
-                gain = 1 / (1 + (float(noisy.deviations[0]) / (2 * weight * _RATIO_DOUBT)) ** 2)
-                ratios[at] += gain * (measured - _USUAL_RATIO)
+                gain = 1 / (
+                    1 + (noisy.deviation / (2 * weight * constants.CONCENTRATION_DOUBT)) ** 2
+                )
+                ratios[at] += gain * (measured - constants.CONCENTRATION)
     return [
         1 / min(max(ratio, 1 / math.sqrt(max(groups, 1)), 0.1), 1)
         for ratio, groups in zip(ratios, scope.groups, strict=True)

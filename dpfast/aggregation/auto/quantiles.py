@@ -9,9 +9,10 @@ import numpy as np
 
 from dpfast.aggregation.auto.estimator import Estimator, open_range, value_range
 from dpfast.aggregation.auto.rounds import RemainingBudget, Rounds, Scope, Spend, together
-from dpfast.aggregation.auto.statistics import NoisyTable, measure_shapes
+from dpfast.aggregation.auto.sizes import Summand
+from dpfast.aggregation.auto.statistics import measure_shapes
 from dpfast.aggregation.auto.values import Distribution, bin_ends, locate_values
-from dpfast.aggregation.auto.weights import Weights, probe_weights
+from dpfast.aggregation.auto.weights import MeasuredWeights, Weights, probe_weights
 from dpfast.aggregation.estimators.estimate import Estimate, Reals
 from dpfast.aggregation.metrics.estimands import QuantileOf, Values
 from dpfast.aggregation.metrics.metric import Metric
@@ -49,10 +50,14 @@ class Quantiles(Estimator):
             )
 
         def weigh() -> Rounds[None]:
-            rows = RowCount(self._column)
+            rows = Summand(RowCount(self._column), largest=1 if self.scope.each_row else math.inf)
             self._weights = yield from probe_weights(self.scope, rows, self.budget, may_use_l2)
 
         yield from together([locate(), weigh()])
+
+    @property
+    def is_measurable(self) -> bool:
+        return bool(self._values and self._weights and self._weights.choice.tail)
 
     def error(self, spend: Spend) -> float:
         spread = self._weights.spread if self._weights and spend.gaussian else 1
@@ -60,8 +65,8 @@ class Quantiles(Estimator):
 
     def measure(self, spend: Spend) -> Rounds[None]:
         values, weights, groups = self._values, self._weights, self.scope.groups[0]
-        if values is None or weights is None:
-            return
+        assert values
+        assert weights
         # With little noise the width of a bin is the larger error, so look again near the answers.
         signal = max(values.masses.sum() / groups / math.sqrt(self.error(spend)) / 2, 1)
         rounds = min(max(int(math.log10(signal) / 1.17) - 1, 1), _MOST_ROUNDS)
@@ -74,21 +79,23 @@ class Quantiles(Estimator):
                 spend.part(Fraction(1, rounds)),
                 bins=(self._column, tuple(ends[1:-1].tolist())),
             )
-            ranks = self._read(shape.tables[0], ends, weights, snap=rounds > 2)
+            measured = weights.measured(shape)
+            ranks = self._read(ends, measured, snap=rounds > 2)
             ends = bin_ends(_finer(ends, ranks, bins), *self._range)
-        self.chosen, self.lost = {"weight": weights.choice.bound}, weights.lost
+        self.chosen, self.lost = {"weight": weights.choice.bound}, measured.lost
 
     def estimates(self, table: int, metric: Metric) -> list[Estimate]:
         wanted = metric._estimand()
         assert isinstance(wanted, QuantileOf)
         return [self._found.get(wanted.share) or self.unknown(0, *open_range(*self._range))]
 
-    def _read(self, noisy: NoisyTable, ends: Reals, weights: Weights, snap: bool) -> list[_Rank]:
+    def _read(self, ends: Reals, weights: MeasuredWeights, snap: bool) -> list[_Rank]:
         """Interpolate between the two nearest rows, as SQL's PERCENTILE_CONT and NumPy do."""
+        noisy, misplaced = weights.corrected()
         below = np.concatenate([np.zeros((1, noisy.cells.shape[1])), noisy.cells.cumsum(axis=0)])
         total, bins = below[-1], len(noisy.cells)
         known = total > max(4 * math.sqrt(bins) * noisy.deviation, 1e-6)
-        row = float(weights.choice.is_exact)
+        row = float(weights.is_exact)
         rows = np.rint(total) if row and math.sqrt(bins) * noisy.deviation < 0.2 else total
         lowest, highest = open_range(*self._range)
         reach = np.concatenate([[lowest], ends[1:-1], [highest]])
@@ -98,7 +105,7 @@ class Quantiles(Estimator):
                 passed * (1 - level) ** 2 + (bins - passed) * level**2
             )
             drift = total * weights.drift(total) * math.sqrt(level * (1 - level))
-            slack = 2 * np.hypot(noise, drift)
+            slack = np.hypot(2 * np.hypot(noise, drift), misplaced * max(level, 1 - level))
             before, beyond = np.divmod(level * (rows - row), 1) if row else (level * rows, 0)
             inset = max(row / 2, 1e-6)
             one, other = (

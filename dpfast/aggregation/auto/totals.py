@@ -1,48 +1,27 @@
-"""Counts, sums and histograms: measure the table's shape, then scale it up by what was lost."""
+"""Counts, sums and histograms: measure the table's shape, then add back what bounding lost."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
-from functools import partial
 
 import numpy as np
 
+from dpfast.aggregation.auto import constants
 from dpfast.aggregation.auto.bounds import Choice, best_bound
+from dpfast.aggregation.auto.clipping import tail_sizes
 from dpfast.aggregation.auto.estimator import Estimator
-from dpfast.aggregation.auto.losses import NO_LOSS, BoundingLoss, bounding_loss
 from dpfast.aggregation.auto.probes import Probe, probe_sizes, probe_spreads
-from dpfast.aggregation.auto.rescaling import Rescaled, Rescaler
+from dpfast.aggregation.auto.restoring import Restorer
 from dpfast.aggregation.auto.rounds import RemainingBudget, Rounds, Scope, Spend, together
-from dpfast.aggregation.auto.sizes import EXPONENTS, inferred_sizes
-from dpfast.aggregation.auto.statistics import NoisyShape, NoisyTable, measure_shapes
+from dpfast.aggregation.auto.sharing import Ranged
+from dpfast.aggregation.auto.sizes import Sizes, Summand
+from dpfast.aggregation.auto.statistics import NoisyShape, measure_shapes
+from dpfast.aggregation.auto.ungrouped import is_ungrouped, measure_total
 from dpfast.aggregation.estimators.estimate import Estimate
-from dpfast.aggregation.estimators.reconciling import Cells, Reconciler
 from dpfast.aggregation.metrics.metric import Metric
 from dpfast.engine.aggregates.scaled import NormBound
-from dpfast.engine.quantities import Quantity, RowCount
 from dpfast.engine.spec import Limits
-
-# The rarer sign gets cells of its own above this share of the mass.
-_RARE_SIGN = 0.1
-# In the sum of a rare event, a unit may have this many terms of the largest value.
-_RARE_TERMS = 2
-
-
-@dataclass(frozen=True)
-class Summand:
-    """What is added up. No unit's size can be above `largest`. `bins` is a column and edges.
-
-    `terms` counts the terms of a unit's sum, if each is known to be from 0 to `reach`.
-    """
-
-    quantity: Quantity
-    signed: bool = False
-    whole: bool = True
-    largest: float = math.inf
-    bins: tuple[str, tuple[float, ...]] | None = None
-    terms: RowCount | None = None
-    reach: float = math.inf
 
 
 class Total(Estimator):
@@ -59,51 +38,46 @@ class Total(Estimator):
         self.partner: Total | None = None
         self._probe = self._unlimited = Probe(None)
         self._spreads = [1.0] * len(shares)
-        self._tables: list[Rescaled] | None = None
-        # Set for a rare event: how many times its bound a unit that has it may hold.
-        self.excess: float | None = None
+        self._tables: list[Ranged] | None = None
+        self._is_one_each = summand.largest == 1 and summand.whole
+        self._is_ungrouped = (
+            is_ungrouped(scope, budget) and not summand.bins and summand.largest > summand.whole
+        )
 
     def probe(self, may_use_l2: bool) -> Rounds[None]:
         scope, summand = self.scope, self.summand
-        if summand.largest == 1 and summand.whole:
+        if self._is_one_each or self._is_ungrouped:
             return
-        probe = partial(probe_sizes, quantity=summand.quantity, signed=summand.signed)
-        probes = [probe(scope, budget=self.budget, share=scope.auto_share)]
+        probes = [probe_sizes(scope, summand, self.budget, scope.auto_share)]
         if scope.limits != Limits():
             # What the user's own limits drop is not restored, but the interval must reach it.
-            unlimited = replace(scope, limits=Limits())
-            probes.append(probe(unlimited, budget=self.budget, share=scope.auto_share / 2))
+            unlimited = replace(scope, limits=Limits()), replace(summand, largest=math.inf)
+            probes.append(probe_sizes(*unlimited, self.budget, scope.auto_share / 2))
         self._probe, *others = yield from together(probes)
         self._unlimited = others[0] if others else Probe(None)
         if self._probe.sizes:
             self._spreads = yield from probe_spreads(
                 scope, summand.quantity, self._probe.sizes, self.budget, needed=may_use_l2
             )
-        elif summand.terms and not self._is_measurable:
-            # Many units with terms, but few with a sum, mean a rare event. Noisy values alone led
-            # here, and the look is paid for like any other.
-            share = scope.auto_share / 2
-            found = yield from probe_sizes(scope, summand.terms, self.budget, share, signed=False)
-            if (rows := found.sizes) and not rows.is_weak:
-                # An event is likelier in a unit with more rows, and all of them may have it.
-                terms = rows.scale * np.average(rows.points, weights=rows.typical * rows.points)
-                self.excess = max(float(terms) / _RARE_TERMS, 1)
 
     def error(self, spend: Spend) -> float:
-        choice = self._choice(spend)
-        return choice.error if choice and not choice.is_exact else super().error(spend)
+        return self._choice(spend).error or super().error(spend)
 
     def measure(self, spend: Spend) -> Rounds[None]:
-        if choice := self._choice(spend):
-            (shape,) = yield from measure_shapes(
-                self.scope,
-                [self._norm_bound(choice, spend)],
-                spend,
-                self._shares,
-                signs_apart=self._signs_apart,
-                bins=self.summand.bins,
-            )
-            self._read(shape, choice)
+        if self._is_ungrouped:
+            total = yield from measure_total(self.scope, self.summand, spend)
+            self._tables, self.lost = ([total], 0.0) if total else (None, None)
+            return
+        choice = self._choice(spend)
+        (shape,) = yield from measure_shapes(
+            self.scope,
+            [self._norm_bound(choice, spend)],
+            spend,
+            self._shares,
+            signs_apart=self._signs_apart,
+            bins=self.summand.bins,
+        )
+        self._read(shape, choice)
 
     def estimates(self, table: int, metric: Metric) -> list[Estimate]:
         least = -math.inf if self.summand.signed else 0
@@ -111,29 +85,28 @@ class Total(Estimator):
             return [self.unknown(table, least) for _ in metric._columns()]
         if self._is_zero:
             return [Estimate(*np.zeros((3, self.scope.groups[table])))]
-        return self._tables[table].columns(least)
+        own = self._tables[table]
+        ends = (own.values - own.below).clip(least), (own.values + own.above).clip(least)
+        return [Estimate(*each) for each in zip(own.values, *ends, strict=True)]
 
     def shares_cells(self, gaussian: bool) -> bool:
         """Sharing saves nothing in the L2 norm, and needs one cell from each of the two."""
-        both = (self, self.partner)
         return not gaussian and all(
-            total and total._is_measurable and not total._signs_apart for total in both
+            total and (total._probe.sizes or total._is_one_each) and not total._signs_apart
+            for total in (self, self.partner)
         )
 
     def measure_together(self, spend: Spend) -> Rounds[None]:
         """Measure this total and its partner with the budget of both."""
         assert self.partner
-        both = (self, self.partner)
-        choices = [choice for t in both if (choice := t._choice(spend.part(Fraction(1, 2))))]
+        both, half = (self, self.partner), Fraction(1, 2)
+        choices = [total._choice(spend.part(half)) for total in both]
+        if any(choice.tail < math.inf for choice in choices):
+            choices = [choice.with_tail() for choice in choices]
         bounds = [t._norm_bound(choice, spend) for t, choice in zip(both, choices, strict=True)]
-        shapes = yield from measure_shapes(self.scope, bounds, spend)
+        shapes = yield from measure_shapes(self.scope, bounds, spend, tail_shares=(half, half))
         for total, shape, choice in zip(both, shapes, choices, strict=True):
             total._read(shape, choice)
-
-    @property
-    def _is_measurable(self) -> bool:
-        is_bounded = self.excess or self.summand.largest < math.inf
-        return bool(self._probe.sizes or self._probe.is_empty or is_bounded)
 
     @property
     def _is_zero(self) -> bool:
@@ -142,93 +115,53 @@ class Total(Estimator):
 
     @property
     def _signs_apart(self) -> bool:
-        if self._probe.sizes is None:
-            return False
-        totals = np.median(self._probe.sizes.totals, axis=1)
-        return bool(totals.min() > _RARE_SIGN * totals.sum())
+        sizes = self._probe.sizes
+        return bool(sizes and sizes.totals.min() > constants.RARE_SIGN * sizes.totals.sum())
 
-    def _choice(self, spend: Spend) -> Choice | None:
-        sizes, largest = self._probe.sizes, self.summand.largest
-        if not self._is_measurable:
-            return None
-        if self.excess:
-            return Choice(_RARE_TERMS * self.summand.reach, math.inf, spend.deviation**2)
+    def _choice(self, spend: Spend) -> Choice:
+        sizes, summand = self._probe.sizes, self.summand
+        if self._probe.is_empty:
+            return Choice.exact(summand.whole)
         if sizes is None:
-            return Choice.exact(self._probe.bound_without_sizes(largest, self.summand.whole))
-        # The bound suits the table that has the most noise in all.
-        cells = np.array(self.scope.groups) * (
-            len(self.summand.bins[1]) + 1 if self.summand.bins else 1
+            if summand.largest < math.inf:
+                return Choice.exact(summand.largest)
+            return Choice.unscaled(summand.usual or summand.whole)
+        # The bound suits the table with the most budget. One with little is made from the others.
+        at = max(range(len(self._shares)), key=self._shares.__getitem__)
+        cells = self.scope.groups[at] * (len(summand.bins[1]) + 1 if summand.bins else 1)
+        noise = spend.part(self._shares[at]).deviation / (
+            self._spreads[at] if spend.gaussian else 1
         )
-        noises = np.array([spend.part(share).deviation for share in self._shares])
-        noises /= self._spreads if spend.gaussian else 1
-        noises *= math.sqrt(2) ** (self._signs_apart - self.shares_cells(spend.gaussian))
-        at = int(np.argmax(cells * noises**2))
+        noise *= math.sqrt(2) ** (self._signs_apart - self.shares_cells(spend.gaussian))
+        # A unit that leaves shared cells is lost to the partner too.
+        leaving = math.sqrt(1 + self.shares_cells(spend.gaussian))
         choice = best_bound(
-            sizes, int(cells[at]), noises[at], self._spreads[at], tail_deviation=spend.deviation
+            sizes, cells, noise, self._spreads[at], spend.deviation, leaving=leaving
         )
-        return (
-            Choice.exact(largest)
-            if largest <= choice.bound * 1.1 and self._spreads[at] == 1
-            else choice
-        )
+        is_enough = summand.largest <= choice.bound and self._spreads[at] == 1
+        return Choice.exact(summand.largest) if is_enough else choice
 
     def _norm_bound(self, choice: Choice, spend: Spend) -> NormBound:
-        norms = tuple(choice.norm(spread, spend.gaussian) for spread in self._spreads)
-        return NormBound(self.summand.quantity, norms, choice.tail)
+        return choice.norm_bound(self.summand.quantity, self._spreads, spend.gaussian)
 
     def _read(self, shape: NoisyShape, choice: Choice) -> None:
-        summand, sizes = self.summand, self._probe.sizes
-        if sizes and shape.tail:
-            in_tail = np.tile(np.exp2(EXPONENTS) > choice.tail, 2)
-            octaves = sizes.octaves.merged(shape.tail, in_tail)
-            sizes = (
-                inferred_sizes(octaves, summand.signed, isinstance(summand.quantity, RowCount))
-                or sizes
-            )
-        is_l2 = shape.gaussian and max(self._spreads) > 1
-        doubt = 0.3 if is_l2 else 0.15
+        summand, probed = self.summand, self._probe.sizes
+        tail = tail_sizes(summand, probed, choice, shape)
+        if choice.tail < math.inf and not tail:
+            return
+        tables, self.lost = Restorer(
+            self.scope, summand, choice, self._spreads, shape, probed, tail, self._signs_apart
+        ).restored()
+        self._tables = [_widened(table, probed, self._unlimited.sizes) for table in tables]
+        self.chosen = {} if self._is_zero or not choice.tail else {"bound": choice.bound}
 
-        def loss(sign: int, *observed: float) -> BoundingLoss:
-            if sizes is None:
-                return NO_LOSS
-            return bounding_loss(sizes, sign, choice, max(self._spreads), doubt, observed)
 
-        def cells(rows: slice, sign: int = 1) -> list[NoisyTable]:
-            return [NoisyTable(sign * t.cells[rows], t.deviation) for t in shape.tables]
-
-        rescaler = Rescaler(self._reconciler(), shape.gaussian, summand.whole, summand.signed)
-        if self._signs_apart:
-            parts = [rescaler.rescaled(cells(slice(s, s + 1)), partial(loss, s)) for s in (0, 1)]
-            tables = [plus - minus for plus, minus in zip(parts[0][0], parts[1][0], strict=True)]
-            losses = [part[1] for part in parts]
-        else:
-            main = int(np.argmax(np.median(sizes.totals, axis=1))) if sizes else 0
-            rare = loss(1 - main)
-            tables, lost = rescaler.rescaled(
-                cells(slice(None), (-1) ** main), partial(loss, main), rare
-            )
-            tables, losses = [-table if main else table for table in tables], [lost, rare]
-        if self.excess:
-            more = self.excess - 1
-            tables = [replace(t, above=t.above + more * (t.values + t.above)) for t in tables]
-        self._tables = [self._reaching_the_unlimited(table) for table in tables]
-        self.chosen = {} if self._is_zero else {"bound": choice.bound}
-        self.lost = BoundingLoss.share_lost(losses)
-
-    def _reaching_the_unlimited(self, table: Rescaled) -> Rescaled:
-        limited, unlimited = self._probe.sizes, self._unlimited.sizes
-        if limited is None or unlimited is None:
-            return table
-        dropped = unlimited.totals * unlimited.scale - limited.totals * limited.scale
-        shares = np.abs(table.values) / max(float(np.abs(table.values).sum()), 1e-300)
-        # Limits drop more in some groups than in others.
-        up, down = 1.5 * np.quantile(dropped, 0.9, axis=1).clip(0)
-        return Rescaled(table.values, table.below + down * shares, table.above + up * shares)
-
-    def _reconciler(self) -> Reconciler | None:
-        groupings = self.scope.groupings
-        if len(groupings) == 1:
-            return None
-        return Reconciler(
-            [Cells(g.by, g.keys, g.remainder) for g in groupings], groupings[0].inside
-        )
+def _widened(table: Ranged, limited: Sizes | None, unlimited: Sizes | None) -> Ranged:
+    """Widen the intervals for the rows that given limits dropped."""
+    if limited is None or unlimited is None:
+        return table
+    dropped = unlimited.totals - limited.totals + np.hypot(unlimited.above, limited.below) / 2
+    shares = np.abs(table.values) / max(float(np.abs(table.values).sum()), 1e-300)
+    # Limits drop more in some groups than in others.
+    up, down = (1 + constants.SYSTEMATIC) * dropped.clip(0, 1e300)
+    return Ranged(table.values, table.below + down * shares, table.above + up * shares)

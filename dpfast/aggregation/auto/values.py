@@ -6,8 +6,9 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dpfast.aggregation.auto.histograms import LIKELY, NoisyHistogram, thresholds_by_magnitude
-from dpfast.aggregation.auto.probes import LOOKS, SEES_ONE_UNIT
+from dpfast.aggregation.auto import constants
+from dpfast.aggregation.auto.histograms import NoisyHistogram, thresholds_by_magnitude
+from dpfast.aggregation.auto.probes import SEES_ONE_UNIT
 from dpfast.aggregation.auto.rounds import RemainingBudget, Rounds, Scope
 from dpfast.aggregation.auto.statistics import measure_histogram
 from dpfast.aggregation.estimators.estimate import Reals
@@ -73,14 +74,14 @@ def locate_values(
     exponents = np.frexp(np.maximum(np.abs(ends[:-1]), np.abs(ends[1:])))[1].astype(np.int64)
     is_single = ends[1:] <= np.nextafter(ends[:-1], np.inf)
     is_usual = is_single & (np.abs(ends[1:]) < 1e99) | (len(ends) < 40)
-    thresholds = np.where(is_usual, LIKELY, thresholds_by_magnitude(exponents))
+    thresholds = np.where(is_usual, constants.USUAL_SIZE, thresholds_by_magnitude(exponents))
     noisy = None
-    for cost in LOOKS:
+    for cost in constants.VALUE_LOOKS:
         new = yield from look(ends, cost * share)
         noisy = new if noisy is None else noisy.merged(new)
         found = _denoised(noisy, ends, thresholds)
-        is_clear = found and found.masses.sum() > 15 * noisy.deviations[0]
-        if is_clear or noisy.deviations[0] < SEES_ONE_UNIT:
+        is_clear = found and found.masses.sum() > 15 * noisy.deviation
+        if is_clear or noisy.deviation < SEES_ONE_UNIT:
             break
 
     for zoom in range(_MOST_ZOOMS):
@@ -98,7 +99,7 @@ def locate_values(
             break
         ends = np.concatenate([[low], np.linspace(start, end, _ZOOM_BINS + 1), [high]])
         noisy = yield from look(ends, max(cost, float(share) / 20))
-        closer = _denoised(noisy[1:-1], ends[1:-1], np.full(_ZOOM_BINS, LIKELY / 2))
+        closer = _denoised(noisy[1:-1], ends[1:-1], np.full(_ZOOM_BINS, constants.USUAL_SIZE / 2))
         if closer is None:
             break
         parts = zip(vars(found).values(), vars(closer).values(), strict=True)
@@ -110,7 +111,7 @@ def locate_values(
 
 def _denoised(noisy: NoisyHistogram, ends: Reals, thresholds: Reals) -> Distribution | None:
     """Keep the runs of likely bins in which some bin is clear."""
-    likely = noisy.masses > noisy.deviations
+    likely = noisy.masses > noisy.deviation
     runs = np.cumsum(~likely)
     kept = likely & np.isin(runs, runs[likely & noisy.clear(thresholds)])
     return Distribution(ends[:-1][kept], ends[1:][kept], noisy.masses[kept]) if kept.any() else None

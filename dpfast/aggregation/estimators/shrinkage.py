@@ -12,7 +12,7 @@ _FEWEST_VALUES = 30
 def shrunk(values: Reals, deviation: float, gaussian: bool) -> Reals:
     """Replace each small value by its posterior mean, under a prior fitted to them all by EM."""
     if not deviation:
-        return values
+        return values.copy()
     small = (values > _LOWEST * deviation) & (values < _HIGHEST * deviation)
     if len(values) < _FEWEST_VALUES or not small.any():
         return np.where(small, values.clip(0), values)
@@ -29,3 +29,20 @@ def shrunk(values: Reals, deviation: float, gaussian: bool) -> Reals:
     result = values.copy()
     result[small] = np.interp(values[small] / deviation, seen, means) * deviation
     return result
+
+
+def shrunk_toward(values: Reals, deviation: float, other: Reals, other_deviation: float) -> Reals:
+    """Shrink values toward a multiple of `other` noisy ones, as far as the two seem to agree.
+
+    This is the estimator of James and Stein, but no value moves by more than its noise might.
+    """
+    if len(values) < 4 or not deviation:
+        return values
+    slope = max(float(values.sum() / other.sum()), 0) / deviation
+    expected = slope * other
+    gaps, known = values / deviation - expected, (slope * other_deviation) ** 2
+    # How far the true values scatter about that line, as a part of it: the likeliest of a few.
+    variances = known + np.outer(np.geomspace(1e-3, 3, 24), expected) ** 2
+    surprise = (gaps**2 / (1 + variances) + np.log1p(variances)).sum(axis=1)
+    moves = gaps / (1 + variances[surprise.argmin()]) * (1 - 3 / len(values))
+    return np.asarray(values - moves.clip(-1.5, 1.5) * deviation)

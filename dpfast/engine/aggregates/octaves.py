@@ -1,7 +1,6 @@
 """How large the units are, and how widely they spread, over all groups together.
 
-A unit's size is the L1 norm of its gross amounts. Octave k holds the sizes above 2**(k - 1) and up
-to 2**k.
+A unit's size is the L1 norm of its gross amounts.
 """
 
 from dataclasses import dataclass
@@ -15,27 +14,31 @@ from dpfast.engine.outputs import Histogram
 from dpfast.engine.quantities import Quantity
 from dpfast.engine.spec import AggregateSpec
 
+# Bin k stands for the size 2**k.
 # From the square of 1e-100 to the sum of many squares of 1e100.
 OCTAVES = range(-700, 720)
 
 
 @dataclass(frozen=True)
-class OctaveMasses(AggregateSpec[Histogram]):
-    """A unit's positive and negative total, over the upper edge of its octave.
+class SizeHistogram(AggregateSpec[Histogram]):
+    """The number of units at each power of two, of those whose size is `above` some value.
 
-    The output has a row for each sign. A unit adds at most FULL_WEIGHT in all.
+    A unit is divided between the two powers around its size, so that its mean is that size: one of
+    size 5 counts as 3/4 at 4 and 1/4 at 8. It is also divided between the rows of the two signs,
+    like its amounts. It adds at most FULL_WEIGHT in all.
     """
 
     quantity: Quantity
+    above: float = 0.0
 
     def zeros(self, groups: int) -> Histogram:
-        return no_masses()
+        return no_sizes()
 
     def add(self, out: Histogram, block: Contributions) -> None:
         from dpfast.engine.bounding.norm import norms_of
 
         norms = norms_of(block.pairs, self.quantity.amounts(block))
-        add_masses(out, norms.l1, norms.net)
+        add_sizes(out, np.where(norms.l1 > self.above, norms.l1, 0), norms.net)
 
 
 @dataclass(frozen=True)
@@ -64,18 +67,12 @@ class Concentration(AggregateSpec[Histogram]):
         out.values += terms.astype(np.int64).clip(-FULL_WEIGHT, FULL_WEIGHT).sum()
 
 
-def no_masses() -> Histogram:
+def no_sizes() -> Histogram:
     return Histogram.zeros(2, len(OCTAVES))
 
 
-def add_masses(out: Histogram, sizes: Array, totals: Array) -> None:
-    """Add units to the output of `OctaveMasses`. The last clips make the bound hold exactly."""
-    # The exponent field of the float just below a size names its octave.
-    exponents = (((sizes.view(np.int64) - 1) >> 52) - 1022).clip(OCTAVES[0], OCTAVES[-1])
-    to_mass = ((1023 - exponents) << 52).view(np.float64) * (FULL_WEIGHT / 2)
-    places = (exponents - OCTAVES[0]).astype(np.uint32)
-    room = np.full(len(sizes), FULL_WEIGHT)
-    for row, part in enumerate((sizes + totals, sizes - totals)):
-        mass = np.minimum(np.maximum((part * to_mass).astype(np.int64), 0), room)
-        out.add(places + np.uint32(row * len(OCTAVES)), mass)
-        room -= mass
+def add_sizes(out: Histogram, sizes: Array, totals: Array) -> None:
+    """Add units to the output of `SizeHistogram`."""
+    from dpfast.engine.bounding.norm import add_by_size
+
+    add_by_size(sizes, totals, OCTAVES[0], FULL_WEIGHT, out.values)

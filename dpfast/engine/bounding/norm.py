@@ -44,17 +44,34 @@ def l2_norms(pairs: Pairs, gross: Array, l1: Array) -> Array:
     return np.asarray(np.sqrt(squares * 2.0**-_FRACTION_BITS) * scale)
 
 
-def rounded_within(starts: Array, cells: Array, steps: int, halves: Array, l2: bool) -> Array:
+def rounded_within(starts: Array, cells: Array, steps: int, l2: bool) -> Array:
     """Return int64 cells, with a row for each of `cells` and a column for each pair.
 
-    Whatever the floats are, unit u's integers have an L1 norm of at most steps * halves[u] / 2 or,
-    with `l2`, a squared L2 norm of at most steps**2 * halves[u] / 2. `steps` is a power of two.
+    Whatever the floats are, each unit's integers have an L1 norm or, with `l2`, an L2 norm of at
+    most `steps`, which is a power of two.
     """
     shift = max(steps.bit_length() - _L2_STEPS.bit_length(), 0) if l2 else 0
-    half = (steps >> shift) ** 2 // 2 if l2 else steps // 2
     out = np.empty(cells.shape, np.int64)
-    _round_within(starts, cells, float(steps), halves * half, l2, shift, out)
+    _round_within(starts, cells, float(steps), (steps >> shift) ** (1 + l2), l2, shift, out)
     return out
+
+
+@kernel
+def add_by_size(sizes: Array, totals: Array, first: int, full: int, out: Array) -> None:
+    """Divide the integer `full` among four cells for each unit whose size is not 0."""
+    for unit in range(len(sizes)):
+        size = sizes[unit]
+        if size > 0:
+            # The exponent field of the float just below a size names the power of two below it.
+            below = int((np.float64(size).view(np.int64) - 1) >> 52) - 1023
+            at: int = min(max(below - first, 0), out.shape[1] - 2)
+            power = np.int64((at + first + 1023) << 52).view(np.float64)
+            upper = int(min(max(size / power - 1, 0.0), 1.0) * full + 0.5)
+            negative = min(max((1 - totals[unit] / size) / 2, 0.0), 1.0)
+            for place, weight in ((at, full - upper), (at + 1, upper)):
+                part = min(max(int(weight * negative + 0.5), 0), weight)
+                out[0, place] += weight - part
+                out[1, place] += part
 
 
 @kernel
@@ -86,9 +103,9 @@ def _add_squares(unit: Array, gross: Array, inverse: Array, squares: Array) -> N
 
 @kernel
 def _round_within(
-    starts: Array, cells: Array, steps: float, limits: Array, l2: bool, shift: int, out: Array
+    starts: Array, cells: Array, steps: float, limit: int, l2: bool, shift: int, out: Array
 ) -> None:
-    for unit in range(len(limits)):
+    for unit in range(len(starts) - 1):
         factor = 1.0
         while True:
             norm = 0
@@ -99,9 +116,9 @@ def _round_within(
                     out[row, i] = whole
                     size = (abs(whole) + (1 << shift) - 1) >> shift  # Rounded up.
                     norm = min(norm + (size * size if l2 else size), _SATURATED)
-            if norm <= limits[unit]:
+            if norm <= limit:
                 break
-            over = limits[unit] / norm
+            over = limit / norm
             factor *= (math.sqrt(over) if l2 else over) * (1 - 1e-8)
 
 

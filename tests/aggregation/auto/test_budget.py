@@ -39,7 +39,7 @@ def spent(data, metrics, **options):
         release = released(data, metrics, **options)
     epsilon = mu_squared = Fraction(0)
     for each in (call.args[0] for call in spy.call_args_list):
-        if "_tail" in getattr(each.statistic, "read", str).__qualname__:
+        if getattr(each.statistic, "is_tail", False):
             continue
         if isinstance(each.noise, GaussianNoise):
             mu_squared += each.sensitivity.l2_squared / each.noise.sigma**2

@@ -14,8 +14,7 @@ import dpfast
 from dpfast import Count, CountDistinct, Histogram, Mean, Quantile, Ratio, Sum, Units, Variance
 from dpfast.aggregation import measure
 from dpfast.aggregation.auto import rounds
-from dpfast.engine.aggregates import octaves
-from dpfast.engine.bounding import norm
+from dpfast.engine.aggregates import octaves, scaled
 from dpfast.sampling import GaussianNoise
 
 RANDOM = np.random.default_rng(0)
@@ -52,6 +51,7 @@ QUERIES = {
     "bins": [Quantile("x"), Histogram("x", [0, 10, 30, 99])],
     "distinct": [CountDistinct("x"), Units()],
     "job": TABLES,
+    "ungrouped": (Count(), Sum("signed"), Mean("x"), Variance("signed"), Ratio("signed", "x")),
 }
 
 
@@ -68,6 +68,8 @@ def run(data, query, budget, replayed=None):
     with mock.patch.object(measure, "with_noise", spy):
         if isinstance(query, dict):
             dpfast.aggregate_many(data, tables=query, keys={"g": range(6), "h": [0, 1]}, **options)
+        elif isinstance(query, tuple):
+            dpfast.aggregate(data, metrics=query, **options)
         else:
             dpfast.aggregate(data, by="g", keys=np.unique(BASE["g"]), metrics=query, **options)
     return draws
@@ -98,7 +100,7 @@ def test_no_unit_costs_more_than_epsilon(name):
     assert 0.4 < max(e for e, _ in losses(QUERIES[name], {"epsilon": 2})) / 2 <= 1
 
 
-@pytest.mark.parametrize("name", ["mean", "distinct", "job"])
+@pytest.mark.parametrize("name", ["mean", "bins", "distinct", "job", "ungrouped"])
 def test_no_unit_costs_more_than_rho(name):
     assert 0.2 < max(rho for _, rho in losses(QUERIES[name], {"rho": 1}, UNITS[:2])) <= 1
 
@@ -123,24 +125,26 @@ def test_a_giant_uses_the_whole_budget():
     assert 1.999 < epsilon <= 2
 
 
-def ignoring_tails(starts, cells, steps, halves, l2, honest=norm.rounded_within):
-    return honest(starts, cells, steps, np.full_like(halves, 2), l2)
+def staying_in_the_table(self, scalings, index, unit, honest=scaled.ScaledSums._proposed):
+    for scaling in scalings:
+        scaling.factors[scaling.factors == 0] = 1
+    return honest(self, scalings, index, unit)
 
 
 def never_spent(self, share):
     return self.whole.part(Fraction(share))
 
 
-def doubled(out, sizes, totals, honest=octaves.add_masses):
+def doubled(out, sizes, totals, honest=octaves.add_sizes):
     honest(out, np.repeat(sizes, 2), np.repeat(totals, 2))
 
 
 @pytest.mark.parametrize(
     ("owner", "name", "fault"),
     [
-        (norm, "rounded_within", ignoring_tails),
+        (scaled.ScaledSums, "_proposed", staying_in_the_table),
         (rounds.RemainingBudget, "take", never_spent),
-        (octaves, "add_masses", doubled),
+        (octaves, "add_sizes", doubled),
     ],
 )
 def test_a_planted_fault_is_caught(owner, name, fault, monkeypatch):

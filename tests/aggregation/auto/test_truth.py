@@ -1,5 +1,7 @@
 """With no bounds, values are near the truth and their intervals hold it. pandas gives the truth."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,8 +19,8 @@ from dpfast import (
     Units,
     Variance,
 )
-from dpfast.aggregation.auto.histograms import LIKELY, NoisyHistogram
-from dpfast.aggregation.auto.losses import BoundingLoss
+from dpfast.aggregation.auto import totals
+from dpfast.aggregation.auto.histograms import NoisyHistogram
 from tests.aggregation.releases import only_row, release
 from tests.shared import shared_path
 
@@ -88,12 +90,17 @@ def scores_on_the_chat(runs):
     return np.median(errors), np.mean((low <= truth) & (truth <= high))
 
 
+def tail_of_nothing(*arguments, honest=totals.tail_sizes):
+    tail = honest(*arguments)
+    return replace(tail, units=0 * tail.units)
+
+
 def test_the_total_of_a_heavy_tail_is_restored(monkeypatch):
     """A tenth of the users write nine tenths of the messages."""
     error, coverage = scores_on_the_chat(7)
     assert error < 0.27
     assert coverage > 0.8
-    monkeypatch.setattr(BoundingLoss, "likely", 0.0)
+    monkeypatch.setattr(totals, "tail_sizes", tail_of_nothing)
     assert scores_on_the_chat(3)[0] > 0.27
 
 
@@ -131,7 +138,7 @@ def test_a_second_population_of_large_units_is_found():
 
 def test_too_few_units_give_null_and_an_unbounded_interval():
     made = release(people(10), Count(), Sum("x"), Mean("x", 0, 99), unit="who", **BUDGET)
-    assert only_row(people(10), Sum("x", 0, 99), unit="who", **BUDGET)["sum_x"] is None
+    assert only_row(people(10), Sum("x", 0, 99), unit="who", **BUDGET)["sum_x_high"] == np.inf
     (row,) = made.table.to_pylist()
     assert list(row.values()) == [None, 0, np.inf, None, -np.inf, np.inf, None, 0, 99]
     assert "too few units" in str(made.explanation)
@@ -225,15 +232,22 @@ def test_the_mean_of_skewed_values_sees_those_above_the_centre():
 
 @pytest.mark.parametrize("rows", [1, 5])
 def test_a_rare_event_with_given_value_bounds_has_a_sum(rows):
-    """15 units have it, in one row or in all five, of which only the interval can tell."""
-    has_it = (FIVE_ROWS_EACH < 15) & (np.arange(25_000) % 5 < rows)
+    """25 units have it, in one row or in all five."""
+    has_it = (FIVE_ROWS_EACH < 25) & (np.arange(25_000) % 5 < rows)
     data = {"who": FIVE_ROWS_EACH, "x": has_it.astype(float)}
-    value, low, high = over_seeds(data, Sum("x", 0, 1), 20)
-    assert np.median(np.abs(value - 15 * min(rows, 2))) < 7
-    assert np.mean((low <= 15 * rows) & (15 * rows <= high)) >= 0.85
-    assert high.max() < 250
-    told = release(data, Sum("x", 0, 1), unit="who", **BUDGET).explanation
-    assert any("nothing was restored" in text for text in told.caveats)
+    value, low, high = over_seeds(data, Sum("x", 0, 1), 20) / (25 * rows)
+    assert np.median(np.abs(value - 1)) < 0.15
+    assert np.mean((low <= 1) & (high >= 1)) >= 0.85
+
+
+@pytest.mark.parametrize("options", [{}, {"by": "g", "keys": [0, 1]}])
+def test_an_event_that_too_few_units_have_gets_an_open_interval(options):
+    rows = np.arange(25_000)
+    data = {"who": rows // 50, "g": 0 * rows, "x": 1.0 * (rows < 100)}
+    value, low, high = over_seeds(data, Sum("x", 0, 1), 8, **options)
+    assert np.median(value) < 5
+    assert np.median(low) == 0
+    assert np.median(high) == np.inf
 
 
 def test_a_sum_of_ones_loses_nothing_to_its_bound():
@@ -243,13 +257,6 @@ def test_a_sum_of_ones_loses_nothing_to_its_bound():
     assert np.median(value.sum(axis=1)) == pytest.approx(data["x"].sum(), rel=0.07)
 
 
-def test_a_doubtful_loss_is_restored_with_more_caution():
-    """Both have the median 100."""
-    kept, steps = np.full(601, 100.0), np.linspace(-1, 1, 601)
-    assert BoundingLoss(kept, 100 * 1.1**steps).likely == pytest.approx(100, rel=0.01)
-    assert BoundingLoss(kept, 100 * 10**steps).likely < 50
-
-
 def test_at_a_huge_epsilon_zeros_add_up_to_exactly_zero():
     frame = people(60).assign(x=0.0)
     made = release(frame, Sum("x"), Mean("x"), Ratio("x", "item"), unit="who")
@@ -257,5 +264,5 @@ def test_at_a_huge_epsilon_zeros_add_up_to_exactly_zero():
 
 
 def test_a_negative_bin_between_two_high_ones_is_no_peak():
-    noisy = NoisyHistogram(np.array([0, 4.0, -1, 4, 0]), np.ones(5), np.ones(5, bool))
-    assert not noisy.clear(np.full(5, LIKELY)).any()
+    noisy = NoisyHistogram(np.array([0, 4.0, -1, 4, 0]), 1, gaussian=True)
+    assert not noisy.clear(9.5)[2]
