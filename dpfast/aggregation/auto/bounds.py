@@ -105,8 +105,8 @@ def best_bound(
     chance, moved = reweighting(shifts, units, spread)
     uneven = groups**constants.UNEVEN
     # The lost total is known as well as the probe, or for the tail its own histogram, tells it.
-    variances = (sizes.deviations**2).sum(axis=0).clip(1e-30)
-    variances = 1 / (1 / variances + (knots > tails) / max(tail_deviation, 1e-15) ** 2)
+    in_tail = np.minimum(counts, tail_deviation)
+    variances = np.where(knots > tails, in_tail**2, (sizes.deviations**2).sum(axis=0))
     doubt = ((knots - np.minimum(knots, bounds) * (knots <= tails)) ** 2 * variances).sum(axis=1)
     doubt += (constants.EDGE_DOUBT * tails[:, 0] * tail_deviation) ** 2
 

@@ -52,7 +52,7 @@ class MeanReader:
         else:
             # Only the given range bounds the deviations, and no unit seems to weigh more than this.
             heaviest = max(
-                weights.tail.largest(0.1) if weights.tail else 0, weights.weights.choice.tail
+                weights.tail.largest(1) if weights.tail else 0, weights.weights.choice.tail
             )
             deviations = replace(
                 deviations, largest=deviations.largest and 2 * heaviest * deviations.largest
@@ -80,7 +80,7 @@ class MeanReader:
         reach = np.abs(inside) * weights.weights.choice.bound / choice.bound
         far = sums.cells * np.minimum(reach, 1) ** 2 * min(choice.tail / choice.bound - 1, 2)
         typical = probed.totals.sum() / weights.kept if probed else np.abs(inside)
-        whole = np.abs(counts.cells) / (1 - weights.lost)
+        whole = np.abs(counts.cells) / max(1 - weights.lost, 1e-9)
         drift = typical * whole * weights.drift(np.abs(counts.cells), with_tail=False)
         total = Ranged.around(
             factor * (sums.cells + (clipped.lost[0] - clipped.lost[1]) * shares.values),

@@ -95,7 +95,7 @@ def locate_values(
         is_narrow = last - first < 2 and end - start > _ZOOM_BINS * np.spacing(
             abs(start) + abs(end)
         )
-        if not is_narrow or cost > (share / 10 if zoom else share):
+        if not is_narrow or cost > (share / 10 if zoom else 2 * share):
             break
         ends = np.concatenate([[low], np.linspace(start, end, _ZOOM_BINS + 1), [high]])
         noisy = yield from look(ends, max(cost, float(share) / 20))
