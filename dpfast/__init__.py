@@ -43,7 +43,7 @@ if _TYPE_CHECKING:
     from dpfast.sql_queries.api import sql
     from dpfast.tables.joins import Join
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # `learning` is left out: it needs an extra, and `import *` must work without one.
 __all__ = [

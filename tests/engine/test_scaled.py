@@ -67,7 +67,7 @@ def test_a_unit_is_divided_between_the_powers_of_two_around_its_size():
 def test_any_unit_adds_at_most_one_to_the_histogram(size, total):
     out = no_sizes()
     add_sizes(out, np.array([size]), np.array([total]))
-    assert np.abs(out.values).sum() == (FULL_WEIGHT if size > 0 else 0)
+    assert np.abs(out.values).sum() <= (FULL_WEIGHT if size > 0 else 0)
 
 
 def test_concentration_weighs_each_units_ratio_of_norms():

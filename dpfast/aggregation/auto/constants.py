@@ -21,14 +21,15 @@ TAIL_FALL, TAIL_MEMORY, TAIL_SCATTER = 0.65, 0.7, 0.2
 PROBE_BEND = 0.25
 # Nor is it ever surer of such a bin than this part of its noise.
 PROBE_DOUBT = 0.4
-# Real tails have giants that no trend foretells, so the model's upper margin is multiplied by this.
-TAIL_ALLOWANCE = 1.4
+# Real tails have giants that no trend foretells, so a lone total's upper margin is this many
+# times the model's. A table allows for them by GIANT instead.
+TAIL_ALLOWANCE = 1.5
 # An estimate's error counts as a part of the true total to this power.
 LEAN = 1.0
 # A tail fades out where a bin has fewer units than this.
 LAST_UNITS = 0.15
 # The upper end allows for this many sds of noise, in units of the last clear size, going unseen.
-UNSEEN = 4.0
+UNSEEN = 3.2
 
 # Choosing a bound
 
@@ -62,7 +63,7 @@ CLUSTERED, APART = 0.12, 20.0
 LEVEL_MEMORY = 15.0
 # Any group may hold one unit of the size that this many units seem to reach, or this part of
 # what may have gone unseen.
-GIANT_UNITS, GIANT = 0.25, 0.15
+GIANT_UNITS, GIANT = 0.3, 0.19
 # That counts in full for a group with at least one part in this many of the total.
 GIANT_GROUPS = 50.0
 # The relative sd of the size at which an L2 bound begins to scale a unit.

@@ -24,6 +24,7 @@ def ratio_of(total: Ranged, weight: Ranged, is_known: NDArray[np.bool_] | None =
     size = np.where(
         size > 1.5 * np.minimum(less, more) if is_known is None else is_known, size, np.nan
     )
+    size[np.abs(total.values) / 1e250 > size] = np.nan  # Beyond what floats can hold.
     mean, least = total.values / size, np.maximum(size - less / 2, size / 2)
     # More weight moves a mean toward 0, and less weight away from it.
     inward, outward = np.abs(mean) * (1 - size / (size + more)), np.abs(mean) * less / least
@@ -79,9 +80,9 @@ class MeanReader:
         cut = np.hypot(*(clipped.deviations(sign, shares.values) for sign in (0, 1)))
         reach = np.abs(inside) * weights.weights.choice.bound / choice.bound
         far = sums.cells * np.minimum(reach, 1) ** 2 * min(choice.tail / choice.bound - 1, 2)
-        typical = probed.totals.sum() / weights.kept if probed else np.abs(inside)
-        whole = np.abs(counts.cells) / max(1 - weights.lost, 1e-9)
-        drift = typical * whole * weights.drift(np.abs(counts.cells), with_tail=False)
+        typical = probed.totals.sum() * shares.values if probed else np.abs(sums.cells)
+        drift = weights.drift(np.abs(counts.cells), with_tail=False)
+        drift = drift * typical / max(1 - weights.lost, 1e-9)
         total = Ranged.around(
             factor * (sums.cells + (clipped.lost[0] - clipped.lost[1]) * shares.values),
             np.hypot(margin * sums.deviation, 1.96 * np.hypot(factor * cut, drift)),

@@ -16,7 +16,7 @@ _NOISES = {
     False: "Exact discrete Laplace noise, for a bound on each unit's L1 norm.",
     None: "Exact discrete Laplace or Gaussian noise, whichever a private look at the data favours.",
 }
-_SCALING = "A unit that is larger than a privately chosen bound is scaled down to it."
+_SCALING = "A unit that is larger than a privately chosen bound is scaled down to it, or counted by its size."
 _INTERVALS = (
     "The 95% intervals cover the noise and an estimate of what bounding changed. "
     "No private method can see what a few giant units hold."
@@ -47,13 +47,13 @@ def outline_of(
         if measured and estimator.lost is None:
             left_out.append(f"There were too few contributors to measure {words}.")
             caveats.append(
-                f"There were too few units to choose bounds for {name}, so it is null. "
+                f"There were too few units to measure {name}, so it is null. "
                 "Give its bounds, or raise the budget."
             )
         elif measured and estimator.lost is not None:
             lost = f"about {estimator.lost:.0%}" if estimator.lost >= 0.005 else "under 1%"
             if isinstance(estimator, Total):
-                restored = " The values were scaled up to make up for it." * (estimator.lost > 0)
+                restored = " The values include an estimate of that." * (estimator.lost > 0)
                 caveats.append(f"Bounding lost {lost} of {name}.{restored}")
                 public = f"This removed {lost} of {words}.{restored}"
             else:

@@ -32,10 +32,8 @@ class Ranged:
 
     @classmethod
     def total_of(cls, sizes: Sizes) -> "Ranged":
-        plus, minus = (
-            cls(*np.reshape([sizes.totals[at], sizes.below[at], sizes.above[at]], (3, 1, 1)))
-            for at in (0, 1)
-        )
+        ends = np.array([sizes.totals, sizes.below, constants.TAIL_ALLOWANCE * sizes.above])
+        plus, minus = (cls(*ends[:, at].reshape(3, 1, 1)) for at in (0, 1))
         return plus - minus
 
     def __add__(self, other: "Ranged") -> "Ranged":

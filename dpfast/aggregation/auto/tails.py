@@ -115,9 +115,7 @@ def tail_after(noisy: NoisyHistogram, last: int, units: Reals, bend: float) -> T
     middle = max(totals[order[np.searchsorted(relative, relative[-1] / 2)]], low)
     shape = (weights / totals) @ counts
     deviations = np.sqrt(weights @ (counts - shape * middle) ** 2)
-    return Tail(
-        shape * middle, deviations, middle - low, constants.TAIL_ALLOWANCE * (high - middle)
-    )
+    return Tail(shape * middle, deviations, middle - low, high - middle)
 
 
 def _evidence_after(noisy: NoisyHistogram, last: int) -> Reals:

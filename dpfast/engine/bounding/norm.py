@@ -58,7 +58,7 @@ def rounded_within(starts: Array, cells: Array, steps: int, l2: bool) -> Array:
 
 @kernel
 def add_by_size(sizes: Array, totals: Array, first: int, full: int, out: Array) -> None:
-    """Divide the integer `full` among four cells for each unit whose size is not 0."""
+    """Divide at most the integer `full` among four cells for each unit."""
     for unit in range(len(sizes)):
         size = sizes[unit]
         if size > 0:
@@ -67,8 +67,10 @@ def add_by_size(sizes: Array, totals: Array, first: int, full: int, out: Array) 
             at: int = min(max(below - first, 0), out.shape[1] - 2)
             power = np.int64((at + first + 1023) << 52).view(np.float64)
             upper = int(min(max(size / power - 1, 0.0), 1.0) * full + 0.5)
+            # Below the first power, the rest of a unit is at 0, which has no cell.
+            lower = int(min(size / power, 1.0) * (full - upper))
             negative = min(max((1 - totals[unit] / size) / 2, 0.0), 1.0)
-            for place, weight in ((at, full - upper), (at + 1, upper)):
+            for place, weight in ((at, lower), (at + 1, upper)):
                 part = min(max(int(weight * negative + 0.5), 0), weight)
                 out[0, place] += weight - part
                 out[1, place] += part

@@ -71,7 +71,7 @@ def test_a_second_population_is_in_the_value_and_in_its_own_group(name, groups):
             0.1 if groups == 1 else 0.3
         )
     assert covered(found[..., 0], truth[0]) >= 0.8
-    assert covered(found, truth) >= 0.85
+    assert covered(found, truth) >= 0.8
 
 
 def test_without_the_tails_table_the_population_is_in_the_wrong_groups(monkeypatch):

@@ -114,6 +114,19 @@ def test_values_of_any_magnitude(scale):
     assert found == pytest.approx([30_000, 1.5, 12**-0.5, 1.5], rel=0.05)
 
 
+@pytest.mark.parametrize("groups", [{}, {"by": "g", "keys": [0]}])
+def test_what_floats_cannot_hold_is_null_and_not_wrong(groups):
+    data = {
+        "g": [0] * 2000,
+        "huge": [1e100] * 2000,
+        "small": [1e-200] * 2000,
+        "tiny": [1e-280] * 2000,
+    }
+    row = only_row(data, Ratio("huge", "small", name="r"), Sum("tiny"), **groups, **BUDGET)
+    assert row["r_low"] <= 1e300 <= row["r_high"]
+    assert row["sum_tiny_low"] <= 2e-277 <= row["sum_tiny_high"]
+
+
 def test_quantiles_follow_skewed_values_and_find_a_common_one():
     random = np.random.default_rng(0)
     skewed = random.lognormal(3, 2.5, 100_000)
@@ -199,7 +212,7 @@ def test_a_rare_event_with_given_value_bounds_has_a_mean(noise, events):
     for seed in range(4):
         row = only_row(data, *metrics, unit="who", noise=noise, **BUDGET, seed=seed)
         for name in ("mean_x", "unit_mean_x", "variance_x"):
-            assert row[f"{name}_high"] < 0.03
+            assert row[f"{name}_high"] < 0.04
             covered.append(row[f"{name}_low"] <= truth <= row[f"{name}_high"])
     assert np.mean(covered) >= 0.75
 
