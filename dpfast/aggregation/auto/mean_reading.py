@@ -91,17 +91,24 @@ class MeanReader:
             total += Ranged(0 * far, factor * (-far).clip(0), factor * far.clip(0))
         weight = Ranged.around(factor * counts.cells, margin * counts.deviation)
 
-        if tail:
-            beyond, shares = self._shared_out(weights, tail, inside)
-            total += beyond
+        without = ratio_of(total, weight, is_known)
+        if tail is None:
+            return without
+        plus, minus, shares = self._shared_out(weights, tail, inside)
         in_tail = weights.in_tail(shares)
         is_known |= in_tail.values > 2 * np.hypot(in_tail.below, weight.below)
-        return ratio_of(total, weight + in_tail, is_known)
+        mean = ratio_of(total + plus - minus, weight + in_tail, is_known)
+        # A group that may have none of the tail lacks both its deviations and its weight then.
+        may_lack = ((plus.below + minus.below) >= (plus.values + minus.values) / 2)[0]
+        low = np.where(may_lack, np.fmin(mean.low, without.low), mean.low)
+        return Estimate(
+            mean.values, low, np.where(may_lack, np.fmax(mean.high, without.high), mean.high)
+        )
 
     def _shared_out(
         self, weights: MeasuredWeights, tail: Sizes, inside: Reals
-    ) -> tuple[Ranged, Shares]:
-        """Return each group's deviations in the tail, and its share of the units there.
+    ) -> tuple[Ranged, Ranged, Shares]:
+        """Return each group's deviations of each sign in the tail, and its share of the units there.
 
         The units that left a group are expected to have the mean of those `inside`, and a share
         by weight of whatever that leaves unexplained.
@@ -121,4 +128,4 @@ class MeanReader:
             units += found
         if units.any():
             shares = Shares(units / units.sum(), shares.deviation)
-        return parts[0] - parts[1], shares
+        return parts[0], parts[1], shares

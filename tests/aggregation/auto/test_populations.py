@@ -54,6 +54,7 @@ CASES = {
     "far": (two_kinds(ELEVEN, 150, 3e30), Mean("x")),
     "event": (two_kinds(np.zeros(5970), 30, 1, rows=10), Sum("x", 0, 1)),
     "robots": (two_kinds(ELEVEN, 150, 20, rows=100), Mean("x")),
+    "robots near the centre": (two_kinds(np.arange(10_000) % 11, 150, 9, rows=100), Mean("x")),
     "robots' rows": (two_kinds(ELEVEN, 150, 20, rows=100), Count()),
 }
 
@@ -71,7 +72,7 @@ def test_a_second_population_is_in_the_value_and_in_its_own_group(name, groups):
             0.1 if groups == 1 else 0.3
         )
     assert covered(found[..., 0], truth[0]) >= 0.8
-    assert covered(found, truth) >= 0.8
+    assert covered(found, truth) >= 0.85
 
 
 def test_without_the_tails_table_the_population_is_in_the_wrong_groups(monkeypatch):
