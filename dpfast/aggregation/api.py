@@ -66,7 +66,8 @@ def aggregate(
     dry_run: read and charge nothing. The release has a `loss` and an `explanation`, but no rows.
     memory_limit: bytes, or text such as "2GB". Larger data goes through the disk.
     types, null_values, derive, where, skip_bad_values, decimal, date_order, separator, encoding,
-        sheet, format, names: how the data is read. See docs/files.md.
+        sheet, format, names, skip_rows: how the data is read. See docs/files.md.
+    show_filters: the values in `where` may be published. By default text and ids are hidden.
     """
     arguments = dict(locals())
     table = Table(by=arguments.pop("by"), metrics=arguments.pop("metrics"))

@@ -22,7 +22,7 @@ from dpfast.tables.syntax import parse
 # The other reading options say how a file is laid out, not what is asked of it.
 _READING = (
     *("types", "null_values", "derive", "where", "skip_bad_values"),
-    *("decimal", "date_order", "sheet", "names"),
+    *("decimal", "date_order", "sheet", "names", "skip_rows"),
 )
 _DEFAULTS = {"noise": "auto", "auto_share": AUTO_SHARE, "weight": 1, "per": "row"}
 

@@ -19,6 +19,8 @@ class Reading(TypedDict, total=False):
     sheet: str | None
     format: str | None
     names: str | Iterable[str] | None
+    skip_rows: int | None
+    show_filters: bool
 
 
 def checked_reading(function: str, given: Mapping[str, Any]) -> ReadOptions:

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from dpfast.errors import ParameterError
+from dpfast.parameters import whole
 from dpfast.tables.syntax import folded, parse
 
 # The readers import this module, so their names come from their folder.
@@ -68,6 +69,8 @@ class ReadOptions:
     sheet: str | None = None
     format: str | None = None
     names: tuple[str, ...] = ()  # the columns of a file that has no header
+    skip_rows: int = 0  # rows after the header that are not data
+    show_filters: bool = False  # the values in filters may be published
 
     def description(self) -> dict[str, Any]:
         """Return JSON values that are equal for options that mean the same.
@@ -119,6 +122,8 @@ def read_options(
     sheet: str | None = None,
     format: str | None = None,
     names: str | Iterable[str] | None = None,
+    skip_rows: int | None = None,
+    show_filters: bool = False,
 ) -> ReadOptions:
     """Check a user's reading arguments and put them in canonical form."""
     formulas = _by_column(derive, "derive", '{"revenue": "price * quantity"}')
@@ -142,6 +147,8 @@ def read_options(
         sheet=sheet,
         format=_one_of(format, FORMATS, "format"),
         names=_names(names),
+        skip_rows=whole(skip_rows or 0, "skip_rows (--skip-rows)", least=0),
+        show_filters=bool(_one_of(show_filters, (False, True), "show_filters")),
     )
 
 
