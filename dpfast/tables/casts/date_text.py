@@ -11,17 +11,26 @@ _MONTH_NUMBERS = {
     for number, name in enumerate(_MONTHS.split(), 1)
     for length in (3, 4, len(name))
 }
+# Hours ahead of UTC. The American names are those of RFC 5322, section 4.3.
+_ZONE_NAMES = {
+    **{"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
+    **{"WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "Z": 0, "UTC": 0, "GMT": 0},
+}
 _CLOCK = re.compile(
-    r"(?:T|,? )(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?"
-    r" ?([AP]M)? ?(Z|UTC|GMT|[-+]\d\d:?(?:\d\d)?)?$",
+    r"(?:[T:]|,? (?:at )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([AP])\.?M\.?)? ?"
+    rf"(?:({'|'.join(_ZONE_NAMES)})|(?:GMT|UTC)?([-+])(\d\d?):?(\d\d)?(?: \([a-z ]+\))?)?$",
     re.IGNORECASE | re.ASCII,
 )
+_WEEKDAY = re.compile(r"\A(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? ")
 _DATES = [
     re.compile(pattern, re.ASCII)
     for pattern in (
         r"(?P<y>\d{4})[-/.](?P<m>\d\d?)(?:[-/.](?P<d>\d\d?))?",
         r"(?P<y>\d{4})(?P<m>\d\d)(?P<d>\d\d)",
         r"(?P<d>\d\d?)\.?[- ](?P<m>[a-z]+)\.?[- ](?P<y>\d{4}|\d\d)",
+        r"(?P<d>\d\d?)(?P<m>[a-z]{3,})(?P<y>\d{4}|\d\d)",  # Stata and SAS: 17jul2025
+        r"(?P<y>\d{4})m(?P<m>\d\d?)(?P<d>)",  # their months: 2025m7
+        r"(?P<m>[a-z]+)[- ]?(?P<y>\d{4})(?P<d>)",  # and JUL2025
         r"(?P<m>[a-z]+)\.? (?P<d>\d\d?),? (?P<y>\d{4})",
     )
 ]
@@ -34,23 +43,25 @@ class AmbiguousDate(Exception):
 
 def parse_time(cell: str, order: str | None) -> tuple[dt.datetime, int, int | None]:
     """Return the time as written, its further nanoseconds, and its offset if it has one."""
+    cell = " ".join(cell.split())  # browsers put a narrow space before PM
     clock = _CLOCK.search(cell)
     day = _date(cell[: clock.start() if clock else None].strip().lower(), order)
     if clock is None:
         return dt.datetime.combine(day, dt.time()), 0, None
-    hours, minutes, seconds, fraction, half, zone = clock.groups("")
+    hours, minutes, seconds, fraction, half, zone, sign, ahead, more = clock.groups("")
     hour = int(hours)
     if half and hour <= 12:
-        hour = hour % 12 + 12 * (half.upper() == "PM")
+        hour = hour % 12 + 12 * (half.upper() == "P")
     micros, nanos = divmod(int(fraction[:9].ljust(9, "0")), 1000)
-    offset = fixed_offset(zone)
-    if zone and offset is None:
-        raise ValueError(zone)
+    offset = _ZONE_NAMES[zone.upper()] * 3600 if zone else None
+    if sign and (offset := fixed_offset(f"{sign}{ahead:0>2}{more}")) is None:
+        raise ValueError(cell)
     time = dt.time(hour, int(minutes), int(seconds or 0), micros)
     return dt.datetime.combine(day, time), nanos, offset
 
 
 def _date(text: str, order: str | None) -> dt.date:
+    text = _WEEKDAY.sub("", text)
     for pattern in _DATES:
         if found := pattern.fullmatch(text):
             month = int(found["m"]) if found["m"].isdigit() else _MONTH_NUMBERS.get(found["m"], 0)
