@@ -1,22 +1,75 @@
 """Cells of a line whose columns are aligned with spaces. Only the header and that line decide."""
 
+import re
 from collections.abc import Sequence
-from itertools import pairwise
+from functools import cached_property
+from itertools import islice, pairwise
 
 from dpfast.tables.readers.records import GAPS, WIDE_GAPS, grammar, unquoted
 
 Span = tuple[int, int]
+# Two numbers, dates or codes are two cells. A date and its time of day are one.
+_CODES = re.compile(rb'[^\s":]*\d[^\s":]*+(?: (?=[^\s":]*\d)[^\s":]++)+')
 
 
-def aligned_cells(line: bytes, separator: str, header: Sequence[Span]) -> list[bytes]:
-    """Split a line at its gaps. If that gives too few or too many cells, go by their positions.
+class AmbiguousLine(Exception):
+    """The line fits the header whether or not a single space parts two cells."""
 
-    The widest value of a column leaves only one space beside it, and an empty cell leaves no mark.
-    """
-    cells = grammar(separator).cells(line)
-    if header and len(cells) != len(header) and b"\t" not in line:
-        cells = _by_position(line, header) or cells
-    return [unquoted(cell) for cell in cells]
+
+class Alignment:
+    """Splits the lines under one header, which is empty if the file has none."""
+
+    def __init__(self, header: bytes, separator: str) -> None:
+        self._header = header
+        self._grammar = grammar(separator)
+        self._spans = self._grammar.spans(header)
+
+    @cached_property
+    def _words_in_names(self) -> list[int]:
+        return [len(grammar(GAPS).cells(name)) for name in self._grammar.cells(self._header)]
+
+    def cells(self, line: bytes) -> list[bytes]:
+        """Split a line at its gaps, or else by positions, or else at every space.
+
+        The widest value of a column leaves only one space beside it, and an empty cell no mark.
+        """
+        cells = self._grammar.cells(line)
+        if self._spans and b"\t" not in line:
+            if len(cells) != len(self._spans):
+                cells = _by_position(line, self._spans) or self._by_words(line) or cells
+            elif any(b" " in cell for cell in cells):
+                cells = self._settled(line, cells)
+        return [unquoted(cell) for cell in cells]
+
+    def _by_words(self, line: bytes) -> list[bytes] | None:
+        """Return the cells if the line has one word for each word of the header."""
+        words = grammar(GAPS).cells(line)
+        if len(words) != sum(self._words_in_names):
+            return None
+        rest = iter(words)
+        return [b" ".join(islice(rest, count)) for count in self._words_in_names]
+
+    def _settled(self, line: bytes, by_gaps: list[bytes]) -> list[bytes]:
+        """Choose for a line such as "17 19970101  1  9.5" under "id  date n  value"."""
+        by_words = self._by_words(line)
+        if by_words is None or by_words == by_gaps:
+            return by_gaps
+        spans = self._grammar.spans(line)
+        if _names_above(spans, self._spans) == [[column] for column in range(len(spans))]:
+            return by_gaps
+        if any(_CODES.fullmatch(cell) for cell in by_gaps if len(cell) < 100):
+            return by_words
+        if _gaps(spans) == _gaps(self._spans):
+            return by_gaps
+        raise AmbiguousLine
+
+
+def _gaps(spans: Sequence[Span]) -> list[int]:
+    return [start - end for (_, end), (start, _) in pairwise(spans)]
+
+
+def _names_above(spans: Sequence[Span], header: Sequence[Span]) -> list[list[int]]:
+    return [[i for i, (a, b) in enumerate(header) if a < end and start < b] for start, end in spans]
 
 
 def _by_position(line: bytes, header: Sequence[Span]) -> list[bytes] | None:
@@ -24,9 +77,7 @@ def _by_position(line: bytes, header: Sequence[Span]) -> list[bytes] | None:
     text = line.decode()
     words = grammar(GAPS).spans(line)
     # A word belongs to the name above it. One under no name must join a neighbour.
-    owners = [
-        [i for i, (a, b) in enumerate(header) if a < end and start < b] for start, end in words
-    ]
+    owners = _names_above(words, header)
     if any(len(above) > 1 for above in owners):
         return None
     for leaning in (range(len(words)), range(len(words) - 1, -1, -1)):

@@ -13,16 +13,10 @@ from dpfast.errors import DataError
 from dpfast.tables.arrays import texts
 from dpfast.tables.options import FORMATS
 from dpfast.tables.readers.files import DataFile
+from dpfast.tables.readers.foreign import START_BYTES, refuse_by_content, refuse_by_extension
 from dpfast.tables.readers.lines import TextFile
 from dpfast.tables.readers.names import positions
-from dpfast.tables.readers.parts import Format, Part, Piece, ReadRequest, naming
-
-_UNREADABLE = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook. Save it as .xlsx or CSV",
-    b"\xfd7zXZ\0": "compressed with xz. Unpack it, or use gzip or zstd",
-    b"SQLite format 3\0": "an SQLite database. Export the table as CSV",
-    b"%PDF-": "a PDF. Export the table as CSV",
-}
+from dpfast.tables.readers.parts import Format, Part, Piece, ReadRequest, naming, refuse_skip_rows
 
 
 def file_part(file: DataFile, request: ReadRequest) -> Part:
@@ -62,7 +56,17 @@ def _opened_keys(file: DataFile, request: ReadRequest) -> Part:
 
 
 def _opened(file: DataFile, request: ReadRequest) -> Part:
-    return _formats()[request.options.format or _format_of(file, request)].read(file, request)
+    options = request.options
+    reader = _formats().get(options.format or _binary_format(file) or "")
+    try:
+        reader = reader or _formats()[_other_format(file, request)]
+        if not reader.skips_rows:
+            refuse_skip_rows(options, file.name)
+        return reader.read(file, request)
+    except DataError:
+        if options.format is None:
+            refuse_by_extension(file.name)
+        raise
 
 
 @cache
@@ -70,23 +74,27 @@ def _formats() -> dict[str, Format]:
     return {name: import_module(f"{__package__}.formats.{name}").FORMAT for name in FORMATS}
 
 
-def _format_of(file: DataFile, request: ReadRequest) -> str:
+def _binary_format(file: DataFile) -> str | None:
     formats = _formats().items()
     with file.open() as raw:
-        start = raw.read(16)
+        start = raw.read(START_BYTES)
     for name, each in formats:
         if start.startswith(each.signatures) and each.confirms(file):
             return name
-    for signature, what in _UNREADABLE.items():
-        if start.startswith(signature):
-            raise DataError(f"{file.name} is {what}.")
+    refuse_by_content(file.name, start)
     with file.stream() as (stream, _):
-        unpacked = stream.read(16)
+        unpacked = stream.read(START_BYTES)
     if any(unpacked.startswith(each.signatures) for _, each in formats):
         raise DataError(
             f"{file.name} is a zip or other compressed file, and what it holds is not text. "
             "Unpack it first."
         )
+    refuse_by_content(file.name, unpacked)
+    return None
+
+
+def _other_format(file: DataFile, request: ReadRequest) -> str:
+    formats = _formats().items()
     for name, each in formats:
         if Path(file.name).suffix.lower() in each.extensions:
             return name

@@ -19,6 +19,7 @@ from dpfast.errors import DataError
 from dpfast.runtime.files import naming_full_disk, read_at
 
 ZIP = b"PK\x03\x04"
+XLS = b"\xd0\xcf\x11\xe0"  # also an .xlsx workbook that has a password
 _COMPRESSIONS = {
     b"\x1f\x8b": "gzip",
     b"\x28\xb5\x2f\xfd": "zstd",
@@ -75,8 +76,14 @@ class DataFile:
             with self._archive(raw) as archive, archive.open(self._only_member(archive)) as member:
                 yield member, raw
 
+    def is_xls(self) -> bool:
+        with self.open() as raw:
+            return bool(raw.read(len(XLS)) == XLS)
+
     def is_workbook(self) -> bool:
-        """Tell a workbook, which is also a zip archive, from a plain one."""
+        """Tell a workbook, which may be a zip archive, from a plain one."""
+        if self.is_xls():
+            return True
         with self.open() as raw, self._archive(raw) as archive:
             return not {"[Content_Types].xml", "mimetype"}.isdisjoint(archive.namelist())
 

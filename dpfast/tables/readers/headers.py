@@ -12,13 +12,16 @@ from dpfast.tables.readers.names import (
     given_positions,
     header_positions,
     no_header,
+    positions,
     refuse_header_row,
 )
 from dpfast.tables.readers.parts import ReadRequest, too_long
 from dpfast.tables.readers.records import GAPS, WIDE_GAPS, grammar, unquoted
+from dpfast.tables.syntax import folded
 
 _SEPARATORS = (",", ";", "\t", "|")
 _LINE_START = re.compile(rb"(?:\A|\r\n|\r|\n)(?=[^\r\n])")
+_LINE_END = re.compile(rb"\r\n|\r|\n")
 _FIRST_ROW = re.compile(rb'(?:\A|(?<=[\r\n]))(?=[,;\t| "]*+[^,;\t| "\r\n])')
 
 
@@ -64,6 +67,16 @@ def _from_a_line(text: TextFile, head: bytes, request: ReadRequest) -> Header:
                 continue  # or the title "Sales by region" would be the header of "region"
             seen.append(names)
             found = header_positions(request, names, text.file.name)
+            if found is not None and separator == WIDE_GAPS:
+                # One space may part two columns that are wanted but need not be there.
+                words = splits[GAPS][0]
+                absent = {folded(name) for name in request.names if name not in found}
+                if absent.intersection(map(folded, words)) and all(
+                    len(names[index].split()) == 1 and words.count(names[index]) == 1
+                    for index in found.values()
+                ):
+                    separator, names = GAPS, words
+                    found = positions(request.names, words, text.file.name)
             if found is not None:
                 return Header(separator, tuple(names), found, record[1], record.end())
             if not request.required:
@@ -100,7 +113,8 @@ def _from_names(text: TextFile, head: bytes, request: ReadRequest) -> Header:
     names, given = request.options.names, request.options.separator
     found = given_positions(request, text.file.name)
     candidates = [given] if given else _SEPARATORS if len(names) > 1 else [","]
-    first = _FIRST_ROW.search(head)
+    skipped = islice(_LINE_END.finditer(head), min(request.options.skip_rows, len(head)))
+    first = _FIRST_ROW.search(head, max((line.end() for line in skipped), default=0))
     rows = {
         mark: _names(record[1], mark)
         for mark in candidates

@@ -16,7 +16,7 @@ from dpfast.tables.readers.file_parts import file_part
 from dpfast.tables.readers.files import spooled
 from dpfast.tables.readers.folders import find_files
 from dpfast.tables.readers.frames import frame_part
-from dpfast.tables.readers.parts import Part, ReadRequest
+from dpfast.tables.readers.parts import Part, ReadRequest, refuse_skip_rows
 
 LARGE_BYTES = 1 << 24
 
@@ -36,6 +36,7 @@ def open_parts(data: Any, request: ReadRequest, cleanup: ExitStack) -> tuple[lis
         files = [spooled(str(getattr(data, "name", "the stream")), data, cleanup, encoding)]
         named = set()
     else:
+        refuse_skip_rows(request.options, "a data frame")
         return [frame_part(data, request)], []
     request = replace(request, is_large=sum(file.size for file in files) >= LARGE_BYTES)
     refuse_copies_by_name(files, named)

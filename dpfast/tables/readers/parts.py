@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from dpfast.errors import DataError
+from dpfast.errors import DataError, ParameterError
 from dpfast.tables.options import ReadOptions
 from dpfast.tables.readers.files import DataFile
 
@@ -78,6 +78,7 @@ class Format:
     confirms: Callable[[DataFile], bool] = lambda file: True  # for a signature that is shared
     extensions: tuple[str, ...] = ()
     openings: tuple[bytes, ...] = ()  # how a text file starts, without its white space
+    skips_rows: bool = False  # whether it acts on `skip_rows`
 
 
 @contextmanager
@@ -96,6 +97,15 @@ def record_batch(columns: Mapping[str, pa.Array], rows: int) -> pa.RecordBatch:
     if not columns:
         return pa.record_batch([pa.nulls(rows)], [""]).select([])
     return pa.record_batch(list(columns.values()), list(columns))
+
+
+def refuse_skip_rows(options: ReadOptions, name: str) -> None:
+    """For data that has no rows of headings."""
+    if options.skip_rows:
+        raise ParameterError(
+            f"--skip-rows (skip_rows=) is for CSV files and workbooks, and {name} is neither.\n"
+            "Leave it out, and drop rows with --where (where=)."
+        )
 
 
 def too_long(place: str) -> DataError:

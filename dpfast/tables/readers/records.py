@@ -91,9 +91,13 @@ class Grammar:
     def record_at(self, data: bytes, position: int) -> re.Match[bytes] | None:
         return self._record.match(data, position)
 
+    def all_records(self, data: bytes) -> Iterator[re.Match[bytes]]:
+        """Yield a match for each record and its line end, with the record as the first group."""
+        return self._record.finditer(data)
+
     def records(self, data: bytes, blank: bool = False) -> Iterator[tuple[int, bytes]]:
         """Yield each record with its offset. Blank ones are left out, unless `blank`."""
-        for found in self._record.finditer(data):
+        for found in self.all_records(data):
             if blank or (found[1] and not self._blank.fullmatch(found[1])):
                 yield found.start(), found[1]
 

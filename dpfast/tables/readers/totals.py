@@ -1,17 +1,9 @@
 """Rows of totals in a report, which hold everyone's values a second time."""
 
-import math
 import re
 from collections.abc import Sequence
 
-import numpy as np
-import pyarrow as pa
-
-from dpfast.tables.casts.cells import filled
-
 TAIL_ROWS = 5  # averages and notes may follow the totals
-_NEIGHBOURS = 64
-_VARIED = 8  # with fewer different values, a row may be the sum of the others by chance
 _TOTAL = (
     r"(?:grand[-_ ]?|sub[-_ ]?|overall )?totals?|total g[eé]n[eé]ral|totale|totaal"
     r"|(?:gesamt)?summe|gesamt(?:ergebnis)?|итого|合計|合计|総計|总计"
@@ -74,28 +66,3 @@ def is_subtotal(row: Sequence[str], above: Sequence[str]) -> bool:
 def _only_notes(rows: Sequence[Sequence[str]], back: int) -> bool:
     """Say whether each row after this one has one cell at most."""
     return all(sum(bool(cell.strip()) for cell in row) < 2 for row in rows[len(rows) - back + 1 :])
-
-
-class ColumnSum:
-    """Finds totals by arithmetic, whatever their label and the format."""
-
-    def __init__(self) -> None:
-        self._sum = 0.0
-        self._head = self._tail = np.empty(0)
-
-    def add(self, numbers: pa.Array) -> None:
-        values = filled(numbers)
-        with np.errstate(all="ignore"):
-            total = values.sum(dtype=np.float64)  # far quicker than nansum
-            self._sum += float(np.nansum(values, dtype=np.float64) if np.isnan(total) else total)
-        self._head = np.append(self._head, values[:_NEIGHBOURS])[:_NEIGHBOURS]
-        self._tail = np.append(self._tail, values[-_NEIGHBOURS:])[-_NEIGHBOURS:]
-
-    def is_total(self, is_last: bool) -> bool:
-        """Say whether the first or the last value is the sum of all the others."""
-        value, *others = np.nan_to_num(self._tail[::-1] if is_last else self._head).tolist()
-        return (
-            math.isclose(value, self._sum / 2, rel_tol=1e-7)
-            and len(set(others) - {0}) >= _VARIED
-            and abs(value) > 2 * max(map(abs, others))
-        )

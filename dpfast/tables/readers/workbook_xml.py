@@ -1,7 +1,7 @@
 """A pass over a workbook's XML, for what calamine does not tell.
 
-calamine holds a whole sheet as a grid, whatever its size, and gives an empty cell for an error
-such as #DIV/0! and for a formula that has no saved value.
+calamine holds a whole sheet as a grid, whatever its size. It gives an empty cell for a formula that
+has no saved value, and a number without the zeros that its format shows.
 """
 
 import re
@@ -16,6 +16,7 @@ import numpy as np
 from dpfast.errors import DataError
 from dpfast.tables.readers.files import temporary_file
 from dpfast.tables.readers.parts import MAX_CELL_BYTES, too_long
+from dpfast.tables.readers.workbook_numbers import padded_styles, with_zeros
 
 MAX_CELLS = 20_000_000
 MAX_TEXT_BYTES = 1 << 30
@@ -26,7 +27,6 @@ _CELL_END = re.compile(rb"\A[^>]*/>|</(?:\w+:)?(?:c|si)>")
 _ADDRESS = re.compile(rb""" r=["']([A-Z]+)(\d+)["'][^<>]*(?<!/)>""")
 _SHARED = re.compile(rb"<(?:\w+:)?si\b[^>]*(?:(?<=/)>|>.*?</(?:\w+:)?si>)", re.DOTALL)
 _SHARED_USE = re.compile(rb""" t=["']s["'][^<>]*>\s*<(?:\w+:)?v>(\d{1,9})<""")
-_ERROR = re.compile(rb""" t=["']e["'](?=[^<>]*>\s*<)""")
 _TYPE = re.compile(rb""" t=["'](\w+)["']""")
 _HAS_FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
 _FORMULA = re.compile(
@@ -52,19 +52,20 @@ def checked_workbook(raw: IO[bytes], name: str, cleanup: ExitStack) -> IO[bytes]
         _check_text(size, name)
         with archive.open("xl/workbook.xml") as book:
             recalculates = bool(_RECALCULATE.search(book.read(MAX_CELL_BYTES)))
-        repairs = {}
+        repairs, styles = {}, padded_styles(archive)
         for member in filter(re.compile(r"xl/worksheets/[^/]+$").match, members):
             loses_cells, only_zeros = _survey(archive, member, name, np.array(lengths, np.int64))
             # XlsxWriter, and so pandas, saves 0 for every formula and leaves the work to Excel.
-            if loses_cells or (only_zeros and recalculates):
+            if styles or loses_cells or (only_zeros and recalculates):
                 repairs[member] = only_zeros and recalculates
         if repairs:
             with temporary_file(cleanup) as raw, zipfile.ZipFile(raw, "w") as copy:
                 for member in filter(lambda member: member.endswith((".xml", ".rels")), members):
                     with copy.open(member, "w") as target:
                         for chunk in _chunks(archive, member, name):
-                            repaired = member in repairs and _repaired(chunk, repairs[member])
-                            target.write(repaired or chunk)
+                            if member in repairs:
+                                chunk = with_zeros(_repaired(chunk, repairs[member]), styles)
+                            target.write(chunk)
     raw.seek(0)
     return raw
 
@@ -105,7 +106,6 @@ def _survey(
             uses = np.fromiter(map(int, _SHARED_USE.findall(chunk)), np.int64)
             text_bytes += int(lengths.take(uses, mode="clip").sum())
             _check_text(text_bytes, name)
-        loses_cells = loses_cells or _ERROR.search(chunk) is not None
         for formula in _FORMULA.finditer(chunk) if _HAS_FORMULA.search(chunk) else ():
             loses_cells = loses_cells or _is_unsaved(formula)
             values.add(formula["value"] == b"0")
@@ -137,4 +137,4 @@ def _repaired(chunk: bytes, no_value_counts: bool) -> bytes:
         value = b"<%sv>%s</%sv>" % (prefix, UNSAVED.encode(), prefix)
         return b'<%sc%s t="str">%s</%sc>' % (prefix, attributes, value, prefix)
 
-    return _ERROR.sub(b' t="str"', _FORMULA.sub(cell, chunk))
+    return _FORMULA.sub(cell, chunk)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from itertools import chain, islice, pairwise
@@ -13,13 +13,14 @@ import pyarrow.compute as pc
 from dpfast.errors import DataError
 from dpfast.tables.casts.cells import CellReader
 from dpfast.tables.casts.numbers import point_is_decimal
-from dpfast.tables.readers.aligned import aligned_cells
+from dpfast.tables.readers.aligned import Alignment, AmbiguousLine
 from dpfast.tables.readers.arrow_csv import Layout, parse_by_arrow
 from dpfast.tables.readers.files import DataFile
 from dpfast.tables.readers.headers import Header, find_header
 from dpfast.tables.readers.lines import MAX_LINE_BYTES, Block, TextFile
 from dpfast.tables.readers.parts import Format, Part, Piece, ReadRequest, too_long
 from dpfast.tables.readers.records import Grammar, grammar, matches, spans_lines, unquoted
+from dpfast.tables.readers.surveys import SURVEY_ROWS, survey_rows
 from dpfast.tables.readers.totals import (
     MAY_HOLD_TOTALS,
     TAIL_ROWS,
@@ -45,7 +46,8 @@ def _part(file: DataFile, request: ReadRequest) -> Part:
     lines, line_bytes = text.estimate()
 
     def pieces(most: int) -> Iterator[Piece]:
-        for block, is_last in _with_tail(text.blocks(header.end, parser.whole, most * line_bytes)):
+        blocks = text.blocks(parser.data_start, parser.whole, most * line_bytes)
+        for block, is_last in _with_tail(blocks):
             totals = () if request.is_public else parser.totals(block, is_last)
             yield Piece(
                 partial(parser.parse, block), partial(parser.place, block), block.done, totals
@@ -55,7 +57,7 @@ def _part(file: DataFile, request: ReadRequest) -> Part:
     return Part(file.name, fields, lines, pieces, doubtful_point, is_text=True)
 
 
-FORMAT = Format(_part)  # for any file that no other format recognises
+FORMAT = Format(_part, skips_rows=True)  # for any file that no other format recognises
 
 
 def _with_tail(blocks: Iterator[Block]) -> Iterator[tuple[Block, bool]]:
@@ -96,6 +98,26 @@ class _Parser:
     @cached_property
     def _layout(self) -> Layout:
         return Layout(self.grammar.delimiter, self.width, self.header.found, self.numbers)
+
+    @cached_property
+    def data_start(self) -> int:
+        """Return the offset after the header and the further rows that are not data."""
+        start, skip = self.header.end, self.request.options.skip_rows
+        first: list[tuple[int, list[str]]] = []
+        with closing(self.text.blocks(start, self.whole, 0)) as blocks:
+            rows = (
+                (block.offset + found.end(), found[1])
+                for block in blocks
+                for found in self.grammar.all_records(block.data)
+            )
+            for number, (end, record) in enumerate(rows, 1):
+                start = end if number <= skip else start
+                if len(first) < SURVEY_ROWS and record.strip(_NO_CELL):
+                    first.append((end, self._texts(record)))
+                if len(first) == SURVEY_ROWS and number >= skip:
+                    break
+        count = survey_rows(self.header.names, [cells for _, cells in first])
+        return max(start, first[count - 1][0]) if count else start
 
     def _records(self, block: Block) -> Iterator[tuple[int, bytes]]:
         for offset, record in self.grammar.records(block.data, self._keeps_blank_lines):
@@ -210,13 +232,11 @@ class _Parser:
     def _tidied(self, block: Block) -> bytes:
         """Rewrite the block without blank rows and padding, which changes no other row."""
         width, delimiter = self.width, self.grammar.delimiter.encode()
-        spans = self.grammar.spans(self.header.line) if self.grammar.aligned else []
         records: list[bytes] = []
         usual = first = 0
         for offset, record in self._records(block):
             if self.grammar.aligned:
-                cells = aligned_cells(record, self.header.separator, spans)
-                cells = [b'"%s"' % cell.replace(b'"', b'""') for cell in cells]
+                cells = self._aligned_cells(record, offset)
             else:
                 cells = self.grammar.cells(record) if b'"' in record else record.split(delimiter)
             if self.request.keep_empty_rows and not record.strip(delimiter + b" "):
@@ -232,6 +252,20 @@ class _Parser:
                 raise self._ragged(first, usual)
             records.append(delimiter.join(cells[:width]) or b'""')
         return b"\n".join([*records, b""])
+
+    @cached_property
+    def _alignment(self) -> Alignment:
+        return Alignment(self.header.line, self.header.separator)
+
+    def _aligned_cells(self, record: bytes, offset: int) -> list[bytes]:
+        try:
+            return [b'"%s"' % cell.replace(b'"', b'""') for cell in self._alignment.cells(record)]
+        except AmbiguousLine:
+            raise DataError(
+                f"{self.text.place(offset)} fits the header in two ways, because one space may "
+                "part two cells or two words.\nIn the header, put two spaces between all names, "
+                "and _ for a space inside one."
+            ) from None
 
     def _ragged(self, offset: int, cells: int) -> DataError:
         names = "the header" if self.header.line else "--names (names=)"

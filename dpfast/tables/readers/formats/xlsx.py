@@ -1,12 +1,13 @@
-"""Excel workbooks, one sheet of each. The columns asked for are read when it is opened."""
+"""Excel workbooks, .xlsx or .xls. The columns asked for are read when a sheet is opened."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, pairwise
 from typing import TYPE_CHECKING, Any
+from xml.etree.ElementTree import ParseError
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +15,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dpfast.errors import DataError
-from dpfast.tables.casts.cells import MIXED
-from dpfast.tables.readers.files import ZIP, ZIP_ERRORS, DataFile
+from dpfast.tables.casts.cells import MIXED, filled
+from dpfast.tables.readers.files import XLS, ZIP, ZIP_ERRORS, DataFile
 from dpfast.tables.readers.names import (
     HEADER_LINES,
     given_positions,
@@ -33,7 +34,13 @@ from dpfast.tables.readers.parts import (
     record_batch,
     too_long,
 )
+from dpfast.tables.readers.surveys import SURVEY_ROWS, survey_rows
 from dpfast.tables.readers.totals import TAIL_ROWS, is_subtotal, may_be_total, total_rows
+from dpfast.tables.readers.workbook_numbers import (
+    refuse_lost_digits,
+    refuse_lost_zeros,
+    xls_padding,
+)
 from dpfast.tables.readers.workbook_xml import UNSAVED, checked_workbook
 from dpfast.tables.syntax import folded
 
@@ -47,7 +54,7 @@ _Row = tuple[int, list[Any]]  # with its number in the sheet, from 1
 @dataclass(frozen=True)
 class _Table:
     sheet: "CalamineSheet"
-    header_row: int  # 0 if it has none
+    header_rows: int  # all those above the data
     found: Mapping[str, int]
 
 
@@ -56,12 +63,20 @@ def _part(file: DataFile, request: ReadRequest) -> Part:
 
     try:
         with ExitStack() as cleanup:
-            raw = checked_workbook(cleanup.enter_context(file.open()), file.name, cleanup)
+            raw, padding = cleanup.enter_context(file.open()), 0
+            if file.is_xls():
+                padding = xls_padding(raw)
+            else:
+                raw = checked_workbook(raw, file.name, cleanup)
             table = _find_table(CalamineWorkbook.from_filelike(raw), file.name, request)
-    except (CalamineError, *ZIP_ERRORS) as error:
+    except BaseException as error:
+        # A damaged file can make calamine panic, with a class that cannot be imported.
+        is_panic = type(error).__name__ == "PanicException"
+        if not (is_panic or isinstance(error, (CalamineError, ParseError, *ZIP_ERRORS))):
+            raise
         raise DataError(
             f"Cannot read {file.name} as an Excel workbook ({error}).\n"
-            "Save it again as .xlsx or CSV."
+            "Save it as .xlsx or CSV, without a password."
         ) from None
     sheet = f'{file.name}, sheet "{table.sheet.name}"'
     last: deque[_Row] = deque(maxlen=TAIL_ROWS)
@@ -77,6 +92,7 @@ def _part(file: DataFile, request: ReadRequest) -> Part:
         batches.append((_batch(some, table.found, sheet), np.array([row[0] for row in some])))
     totals += [last[back][0] for back in total_rows([_texts(row) for _, row in last])]
     totals = [] if request.is_public else totals
+    _check_codes([batch for batch, _ in batches], request, padding, sheet)
 
     def place(numbers: NDArray[np.int64], row: int) -> str:
         return f"{sheet}, row {numbers[row]}"
@@ -98,7 +114,28 @@ def _part(file: DataFile, request: ReadRequest) -> Part:
     return Part(file.name, fields, count, pieces, doubtful_point=True, is_text=True)
 
 
-FORMAT = Format(_part, signatures=(ZIP,), confirms=DataFile.is_workbook, extensions=(".xlsx",))
+FORMAT = Format(
+    _part,
+    signatures=(ZIP, XLS),
+    confirms=DataFile.is_workbook,
+    extensions=(".xlsx",),
+    skips_rows=True,
+)
+
+
+def _check_codes(
+    batches: Sequence[pa.RecordBatch], request: ReadRequest, padding: int, sheet: str
+) -> None:
+    """Check the numbers in the columns that may be ids or keys."""
+    for name in batches[0].schema.names if batches else ():
+        kind = request.options.type_of(name) or pa.string()
+        if name in request.numbers or not (kind == pa.string() or pa.types.is_integer(kind)):
+            continue
+        cells = pa.concat_arrays([batch.column(name).field(1) for batch in batches])
+        numbers = filled(cells.drop_null())
+        refuse_lost_digits(numbers, name, sheet)
+        if kind == pa.string():
+            refuse_lost_zeros(numbers, padding, name, sheet)
 
 
 def _find_table(book: "CalamineWorkbook", name: str, request: ReadRequest) -> _Table:
@@ -111,14 +148,19 @@ def _find_table(book: "CalamineWorkbook", name: str, request: ReadRequest) -> _T
         raise DataError(f'{name} has no sheet "{wanted}". It has: {", ".join(titles)}.')
     tables: list[_Table] = []
     seen = []
-    for sheet in map(book.get_sheet_by_name, chosen):
-        for number, values in islice(filter(_is_filled, _rows(sheet)), HEADER_LINES):
+    skip = request.options.skip_rows
+    for sheet in map(partial(book.get_sheet_by_name, load_merged_cells=True), chosen):
+        rows = filter(_is_filled, _rows(sheet, skip if request.options.names else 0))
+        for number, values in islice(rows, HEADER_LINES):
             seen.append(_texts(values))
             if request.options.names:
-                tables.append(_Table(sheet, 0, _named(request, seen[-1], name)))
+                tables.append(_Table(sheet, skip, _named(request, seen[-1], name)))
                 break
             if (found := header_positions(request, seen[-1], name)) is not None:
-                tables.append(_Table(sheet, number, found))
+                first = list(islice(rows, SURVEY_ROWS))
+                count = survey_rows(seen[-1], [_texts(row) for _, row in first])
+                above = max(number + skip, first[count - 1][0] if count else 0)
+                tables.append(_Table(sheet, above, found))
                 break
         if len(tables) > 1:
             raise DataError(
@@ -139,10 +181,17 @@ def _named(request: ReadRequest, first_row: Sequence[str], name: str) -> dict[st
     return given_positions(request, name)
 
 
-def _rows(sheet: "CalamineSheet") -> Iterator[_Row]:
+def _rows(sheet: "CalamineSheet", after: int) -> Iterator[_Row]:
     """calamine's rows start at row 1, but at the first column that has a cell."""
+    from python_calamine import CellError
+
     margin = [""] * (sheet.start[1] if sheet.start else 0)
-    for number, values in enumerate(sheet.iter_rows() if sheet.start else (), 1):
+    rows: Iterable[list[Any]] = sheet.iter_rows(preserve_errors=True) if sheet.start else ()
+    for number, values in enumerate(rows, 1):
+        if number <= after:
+            continue
+        if CellError in map(type, values):
+            values = [value.value if isinstance(value, CellError) else value for value in values]
         yield number, margin + values if margin else values
 
 
@@ -167,7 +216,7 @@ def _data_rows(table: _Table, request: ReadRequest) -> Iterator[_Row]:
             merges.setdefault(top + 1, []).append((left, bottom + 1))
     covering: dict[int, tuple[int, Any]] = {}
     width = max(table.found.values(), default=0) + 1
-    for row in islice(_rows(table.sheet), table.header_row, None):
+    for row in _rows(table.sheet, table.header_rows):
         number, values = row
         values += [""] * (width - len(values))
         for column, (bottom, value) in covering.items():
