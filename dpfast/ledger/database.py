@@ -1,6 +1,7 @@
 """SQLite transactions that are safe with threads, forks and Ctrl-C, and fail in plain words."""
 
 import os
+import re
 import sqlite3
 import sys
 import threading
@@ -18,11 +19,15 @@ _TURN_SECONDS = 0.05
 
 READ_ONLY = "is read-only, so no charge can be recorded. Make it and its folder writable."
 _DAMAGED = "is damaged, so what was spent is unknown. Restore a copy made since its last charge."
+# SQLite has no codes of their own for these.
+_WRONG_CONTENT = re.compile(
+    r"no such (table|column)|table \w+ has|Could not decode|unsupported file format|UNIQUE"
+)
 _CAUSES = {
     sqlite3.SQLITE_BUSY: "is locked by another program. Try again when that has finished.",
     sqlite3.SQLITE_CANTOPEN: "cannot be opened. Check that it and its folder are writable.",
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
     sqlite3.SQLITE_FULL: "cannot grow: the disk is full. Free some space and try again.",
-    sqlite3.SQLITE_IOERR: "cannot be read or written: the disk is full or failing. Check it.",
     sqlite3.SQLITE_NOTADB: "is not a dpfast ledger, or is damaged. Check the path.",
     sqlite3.SQLITE_READONLY: READ_ONLY,
 }
@@ -56,7 +61,7 @@ def transaction(path: Path, *, write: bool) -> Iterator[sqlite3.Connection]:
                     return
             time.sleep(_TURN_SECONDS / 10)
     except (sqlite3.Error, Damaged, UnicodeDecodeError) as error:
-        raise DataError(f"The file {path} {_CAUSES.get(_code(error), _DAMAGED)}") from error
+        raise DataError(f"The file {path} {_cause(error)}") from error
 
 
 @contextmanager
@@ -85,6 +90,17 @@ def _begin(connection: sqlite3.Connection, write: bool, deadline: float) -> bool
             raise
         return False
     return True
+
+
+def _cause(error: Exception) -> str:
+    """Claim damage only on evidence: restoring an old copy would forget what was spent."""
+    if not isinstance(error, sqlite3.Error) or _WRONG_CONTENT.match(str(error)):
+        return _DAMAGED
+    name = getattr(error, "sqlite_errorname", type(error).__name__)
+    return _CAUSES.get(_code(error)) or (
+        f'cannot be read or written: SQLite says "{error}" ({name}). '
+        "Keep it on a local disk, and see whether the disk is full or failing."
+    )
 
 
 def _code(error: Exception) -> int:
