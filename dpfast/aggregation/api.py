@@ -1,6 +1,8 @@
 """`dpfast.aggregate` and `dpfast.aggregate_many`. Both make a Request, and run its pipeline."""
 
+import os
 from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import Any, Literal, Unpack
 
 from dpfast.aggregation.execute import Resources
@@ -39,6 +41,8 @@ def aggregate(
     auto_share: Number = AUTO_SHARE,
     join: Join | Sequence[Join] | None = None,
     period: tuple[str, str] | None = None,
+    complete_through: date | str | None = None,
+    partial: bool = False,
     ledger: Ledger | None = None,
     label: str | None = None,
     share: Number | None = None,
@@ -62,6 +66,8 @@ def aggregate(
     non_negative: raise negative counts and sums to 0, at the price of a bias.
     join: `dpfast.Join`s, made before anything else. See docs/joins.md.
     period: such as `("month(day)", "2026-01")`. Read only those rows, and tell the ledger so.
+    complete_through, partial: a period must be over, by the clock or else by this date, which is
+        the last day that the data covers. `partial=True` releases one that is not.
     ledger, label: charge the release. The same label, query and rows get the same answer, free.
     dry_run: read and charge nothing. The release has a `loss` and an `explanation`, but no rows.
     memory_limit: bytes, or text such as "2GB". Larger data goes through the disk.
@@ -92,6 +98,8 @@ def aggregate_many(
     auto_share: Number = AUTO_SHARE,
     join: Join | Sequence[Join] | None = None,
     period: tuple[str, str] | None = None,
+    complete_through: date | str | None = None,
+    partial: bool = False,
     ledger: Ledger | None = None,
     label: str | None = None,
     share: Number | None = None,
@@ -126,4 +134,9 @@ def _run(
     resources = Resources(checked_generator(rng), checked_memory_limit(memory_limit))
     options = checked_reading("aggregate_many" if arguments["is_job"] else "aggregate", reading)
     request = query(**arguments, reading=options, data=data, memory_limit=resources.memory_limit)
-    return run(data, request, resources, ledger, label, dry_run)
+    keys = arguments["keys"]
+    listed = keys if isinstance(keys, list | tuple) else [keys]
+    # Text in a list may be a key's value, such as "/", which must not be searched as a folder.
+    paths = (each for each in listed if isinstance(each, str | os.PathLike))
+    key_files = [each for each in paths if each is keys or os.path.isfile(each)]  # noqa: PTH113
+    return run(data, request, resources, ledger, label, dry_run, also_read=key_files)

@@ -4,11 +4,15 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
+from functools import partial
+from pathlib import Path
 
 from dpfast.accounting.loss import Loss
 from dpfast.aggregation.explanation import JobExplanation, job_explanation
 from dpfast.aggregation.release import Release
-from dpfast.runtime.files import atomic_folder, atomic_write
+from dpfast.runtime.files import refuse_overwriting
+from dpfast.runtime.folders import Writers, write_folder
+from dpfast.tables.writing import write_csv
 
 
 class Job(Mapping[str, Release]):
@@ -42,19 +46,21 @@ class Job(Mapping[str, Release]):
 
     def write(self, folder: str | os.PathLike[str], title: str | None = None) -> None:
         """Write a CSV file for each table, the explanation and a page: all of them, or nothing."""
+        write_folder(folder, self._writers(folder, title))
+
+    def _writers(self, folder: str | os.PathLike[str], title: str | None) -> Writers:
         from dpfast.reports.release_page import job_page
 
+        inputs = next(iter(self.values()))._inputs
+        refuse_overwriting([Path(folder, name) for name in file_names(self)], inputs)
         explanation = {"version": 1, **asdict(self.explanation)}
-        texts = {
-            "explanation.json": json.dumps(explanation, indent=2, ensure_ascii=False) + "\n",
-            "report.html": job_page(self, title),
+        text = json.dumps(explanation, indent=2, ensure_ascii=False) + "\n"
+        page = job_page(self, title)
+        return {
+            **{f"{name}.csv": partial(write_csv, each.table) for name, each in self.items()},
+            "explanation.json": lambda file: file.write(text.encode()),
+            "report.html": lambda file: file.write(page.encode()),
         }
-        with atomic_folder(folder, file_names(self)) as draft:
-            for name, release in self.items():
-                release.write(draft / f"{name}.csv")
-            for name, text in texts.items():
-                with atomic_write(draft / name) as file:
-                    file.write(text.encode())
 
     def __repr__(self) -> str:
         return f"<dpfast job of {len(self):,} tables>\n{self.explanation}"

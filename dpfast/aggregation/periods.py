@@ -1,7 +1,9 @@
 """The period of the data that a recurring release reads."""
 
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date, datetime
 
 from dpfast.errors import ParameterError
 from dpfast.ledger.periods import Period
@@ -17,6 +19,7 @@ _EXAMPLES = {
     "day": "2026-01-31",
 }
 _KEY = re.compile(rf"\s*({'|'.join(_EXAMPLES)})\(\s*`?([^`]+?)`?\s*\)\s*")
+_ZONED = re.compile(r"in_zone\([^(),]+, '[^']*'\)")
 
 
 @dataclass(frozen=True)
@@ -25,15 +28,46 @@ class PeriodFilter:
 
     column: str
     charged: Period
+    complete_through: date | None = None
+    partial: bool = False
 
     @property
     def where(self) -> str:
         day = f"day(`{self.column}`)"
         return f"{day} >= '{self.charged.first}' and {day} <= '{self.charged.last}'"
 
+    def is_whole(self) -> bool:
+        """The rows have no say: whether the last day has any is private."""
+        if self.complete_through is None:
+            return self.charged.last < date.today()
+        return self.charged.last <= self.complete_through
 
-def checked_period(period: object, reading: ReadOptions) -> PeriodFilter | None:
+    def refusal(self) -> str | None:
+        if self.partial or self.is_whole():
+            return None
+        name, last = self.charged.name, self.charged.last
+        cause = f"The period {name} is not over until the end of {last}. Run this after that day"
+        if self.complete_through is not None:
+            cause = (
+                f"The data is complete through {self.complete_through}, but the period {name} "
+                f"runs to {last}. Use a later export"
+            )
+        return (
+            f"{cause}, or give the last day that the data covers with --complete-through "
+            "(complete_through=). To pay for a part of the period, pass --partial (partial=True)."
+        )
+
+
+def checked_period(
+    period: object, reading: ReadOptions, complete_through: object = None, partial: object = False
+) -> PeriodFilter | None:
+    if partial not in (False, True):
+        raise ParameterError(f"partial must be True or False, not {partial!r}.")
     if period is None:
+        if partial or complete_through is not None:
+            raise ParameterError(
+                "complete_through (--complete-through) and partial (--partial) need a period."
+            )
         return None
     key, name = period if isinstance(period, tuple | list) and len(period) == 2 else (None, None)
     found = _KEY.fullmatch(key) if isinstance(key, str) else None
@@ -48,7 +82,38 @@ def checked_period(period: object, reading: ReadOptions) -> PeriodFilter | None:
             f"The period is a {length}, such as {_EXAMPLES[length]}, not {name!r}."
         )
     shown, full = _date_definition(column, reading), full_definition(column, reading)
-    return PeriodFilter(column, Period.parse(shown, name, full))
+    through = None if complete_through is None else _checked_day(complete_through)
+    charged = replace(Period.parse(shown, name, full), options=_date_options(column, reading))
+    return PeriodFilter(column, charged, through, bool(partial))
+
+
+def _checked_day(day: object) -> date:
+    """A moment is refused, since it does not say whether its own day is complete."""
+    if isinstance(day, date) and not isinstance(day, datetime):
+        return day
+    if isinstance(day, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", day):
+        with suppress(ValueError):
+            return date.fromisoformat(day)
+    raise ParameterError(
+        "complete_through (--complete-through) must be a date with no time, such as 2026-01-31, "
+        f"not {day!r}."
+    )
+
+
+def _date_options(column: str, reading: ReadOptions) -> tuple[tuple[str, str], ...]:
+    """Return the other arguments that could give a row another date, rather than none."""
+    sources, options = column_sources(column, reading), {}
+    formula = full_definition(column, reading)
+    is_plain = formula in sources or _ZONED.fullmatch(formula)
+    if not is_plain:  # as in coalesce(shipped, ordered)
+        options["null_values"] = ascii(reading.null_values)
+        options["skip_bad_values"] = ascii(reading.skip_bad_values)
+    if not is_plain or any(map(reading.time_count, sources)):
+        options["decimal"] = ascii(reading.decimal)
+    if names := [folded(name) for name in reading.names]:
+        places = [(name, place) for place, name in enumerate(names) if name in sources]
+        options[f"names, for files of {len(names)} columns"] = ascii(places)
+    return tuple(options.items())
 
 
 def _date_definition(column: str, reading: ReadOptions) -> str:

@@ -1,8 +1,10 @@
 """A request from start to finish: plan, execute, measure, estimate, publish."""
 
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from copy import copy
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
@@ -16,12 +18,18 @@ from dpfast.aggregation.method import NoisyValues
 from dpfast.aggregation.outcome import ExactCounts, Outcome
 from dpfast.aggregation.plan import Plan, plan
 from dpfast.aggregation.publish import check, checked_billing, publish
-from dpfast.aggregation.release import Contents, Release
+from dpfast.aggregation.release import Contents, Release, with_caveat, with_inputs
 from dpfast.aggregation.request import Request
 from dpfast.aggregation.selection.weights import SelectionWeights
 from dpfast.engine.exact import Diagnostics
 from dpfast.engine.spec import Grouping
+from dpfast.errors import ParameterError
+from dpfast.ledger import Ledger
+from dpfast.ledger.clocks import Extent
 from dpfast.sampling import Generator, secret_key
+from dpfast.tables.readers.overlap import _files
+
+_PARTIAL = "The data covers only a part of the period."
 
 
 def run(
@@ -31,12 +39,44 @@ def run(
     ledger: object = None,
     label: str | None = None,
     dry_run: bool = False,
+    also_read: Sequence[Any] = (),
+) -> Outcome:
+    """`also_read` names inputs that the request no longer does, such as files of keys."""
+    if isinstance(data, Iterator) and not hasattr(data, "read") and not hasattr(data, "schema"):
+        data = list(data)  # such as Path.glob(), which gives its paths only once
+    sources = [data, *(join.data for join in request.joins), *also_read]
+    if isinstance(ledger, Ledger):
+        sources.append(ledger._path)
+    inputs = [path.absolute() for source in sources for path in _files(source)]
+    outcome = _outcome(data, request, resources, ledger, label, dry_run)
+    releases = {name: with_inputs(each, inputs) for name, each in outcome.releases.items()}
+    return replace(outcome, releases=releases)
+
+
+def _outcome(
+    data: Any,
+    request: Request,
+    resources: Resources,
+    ledger: object,
+    label: str | None,
+    dry_run: bool,
 ) -> Outcome:
     billing = checked_billing(request, ledger, label, resources.rng, dry_run=dry_run)
     planned = plan(request, billing.allowed if billing else None)
     if dry_run:
         return Outcome(_without_rows(planned), replay=check(planned, billing) if billing else None)
     with ExitStack() as cleanup:
+        extents: Callable[[], Mapping[str, Extent]] = dict
+        if billing and request.period and (renew := billing.ledger.renew):
+            from dpfast.aggregation.extents import can_cross, extents_of, rereadable
+
+            if can_cross(request.period, renew, request.reading):
+                data = rereadable(data, cleanup)
+                joins = tuple(map(copy, request.joins))
+                for join in joins:
+                    vars(join).update(data=rereadable(join.data, cleanup))
+                request = replace(request, joins=joins)
+                extents = partial(extents_of, data, request)
 
         @cache
         def opened() -> OpenData:
@@ -44,14 +84,24 @@ def run(
             return cleanup.enter_context(reading)
 
         def computed() -> Outcome:
-            return compute(opened(), planned, resources.rng, opened().secret)
+            period = request.period
+            if period and (refusal := period.refusal()):
+                raise ParameterError(refusal)
+            is_whole = period is None or period.is_whole()
+            outcome = compute(opened(), planned, resources.rng, opened().secret)
+            if is_whole:
+                return outcome
+            marked = {name: with_caveat(each, _PARTIAL) for name, each in outcome.releases.items()}
+            return replace(outcome, releases=marked)
 
         def digest() -> bytes:
             found = opened().dataset.digest
             assert found is not None
             return found
 
-        return computed() if billing is None else publish(planned, billing, computed, digest)
+        if billing is None:
+            return computed()
+        return publish(planned, billing, computed, digest, extents)
 
 
 def compute(

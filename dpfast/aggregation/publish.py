@@ -1,7 +1,7 @@
 """Step 6: charge a ledger once, with all the answers, before anyone sees them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 from dpfast.aggregation import stored
 from dpfast.aggregation.identity import query_texts
@@ -11,6 +11,7 @@ from dpfast.aggregation.plan import Plan
 from dpfast.aggregation.request import Request
 from dpfast.errors import ParameterError
 from dpfast.ledger import Ledger, spending
+from dpfast.ledger.clocks import Extent
 from dpfast.ledger.entries import EACH_ROW_UNIT, ChargeRequest
 from dpfast.ledger.records import StoredAnswer
 from dpfast.ledger.spending import Allowance
@@ -60,7 +61,11 @@ def checked_billing(
 
 
 def publish(
-    plan: Plan, billing: Billing, compute: Callable[[], Outcome], digest: Callable[[], bytes]
+    plan: Plan,
+    billing: Billing,
+    compute: Callable[[], Outcome],
+    digest: Callable[[], bytes],
+    extents: Callable[[], Mapping[str, Extent]],
 ) -> Outcome:
     """Return what `compute` makes, once its charge is on disk; or the label's earlier answer.
 
@@ -68,7 +73,7 @@ def publish(
     """
     result = spending.spend(
         billing.ledger,
-        _charge(plan, billing),
+        replace(_charge(plan, billing), extents=extents),
         compute,
         lambda outcome: stored.answer_of(outcome.releases, plan.request.is_job),
         digest,

@@ -56,6 +56,8 @@ def query(
     auto_share: object = AUTO_SHARE,
     join: object = None,
     period: object = None,
+    complete_through: object = None,
+    partial: object = False,
     reading: ReadOptions | None = None,
     data: Any = None,
     memory_limit: int | None = None,
@@ -125,7 +127,7 @@ def query(
         probability(auto_share, "auto_share", zero=False, one=False),
         reading,
         joins,
-        checked_period(period, reading),
+        checked_period(period, reading, complete_through, partial),
         is_job,
     )
     if min_units is not None and not request.selects_groups:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ from dpfast.aggregation.explanation import Explanation
 from dpfast.aggregation.query import checked_columns
 from dpfast.aggregation.request import WITHHELD
 from dpfast.errors import ParameterError
+from dpfast.runtime.files import refuse_overwriting
 from dpfast.tables.arrays import scalar
 from dpfast.tables.writing import write_table
 
@@ -42,9 +44,14 @@ class Release:
     """The result of `dpfast.aggregate`. Everything in it is covered by the guarantee."""
 
     def __init__(
-        self, contents: Contents, replayed: bool = False, by: tuple[str, ...] | None = None
+        self,
+        contents: Contents,
+        replayed: bool = False,
+        by: tuple[str, ...] | None = None,
+        inputs: Sequence[Path] = (),
     ) -> None:
         self._contents, self._replayed, self._by = contents, replayed, by
+        self._inputs = inputs  # the files that `write` must not replace; never stored or shown
 
     @cached_property
     def table(self) -> pa.Table:
@@ -101,7 +108,7 @@ class Release:
             raise ParameterError(f"by must be some of {list(known)}, each once, not {by!r}.")
         if not self._contents.addends:
             raise ParameterError("No column of this release adds up. Release a Count or a Sum.")
-        return Release(self._contents, self._replayed, columns)
+        return Release(self._contents, self._replayed, columns, self._inputs)
 
     def to_pandas(self) -> Any:
         """Integers with a null become pandas' nullable integers, since floats would lose digits."""
@@ -122,6 +129,7 @@ class Release:
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the table atomically as CSV, Parquet or JSON, by the path's extension."""
+        refuse_overwriting([path], self._inputs)
         write_table(self.table, path, {"version": 1, "explanation": asdict(self.explanation)})
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
@@ -153,7 +161,17 @@ class Release:
 
 def with_table(release: Release, table: pa.Table) -> Release:
     """Return a release whose table was worked out from this one's, and so has no known totals."""
-    return Release(Contents(table, release.loss, release.explanation), release.replayed)
+    contents = Contents(table, release.loss, release.explanation)
+    return Release(contents, release.replayed, inputs=release._inputs)
+
+
+def with_inputs(release: Release, inputs: Sequence[Path]) -> Release:
+    return Release(release._contents, release.replayed, inputs=inputs)
+
+
+def with_caveat(release: Release, caveat: str) -> Release:
+    told = replace(release.explanation, caveats=(caveat, *release.explanation.caveats))
+    return Release(replace(release._contents, explanation=told))
 
 
 def _html_row(tag: str, cells: Sequence[object]) -> str:

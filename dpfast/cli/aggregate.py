@@ -11,15 +11,16 @@ from dpfast.aggregation.query import query
 from dpfast.cli import aggregate_flags as flags
 from dpfast.cli.aggregate_run import run_request
 from dpfast.cli.numbers import NUMBER
-from dpfast.cli.output import emit_release, output_flag, refuse_overwriting
+from dpfast.cli.output import emit_release, output_flag
 from dpfast.errors import ParameterError
-from dpfast.runtime.files import check_writable
+from dpfast.runtime.files import check_writable, refuse_overwriting
 from dpfast.runtime.memory import checked_memory_limit
 
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1)
 @flags.query_flags
+@flags.whole_period_flags
 @flags.budget_flags
 @click.option("--share", type=NUMBER, help="A part of the ledger's budget, such as 1/12.")
 @flags.ledger_flags
@@ -40,7 +41,8 @@ def command(
     """Release private counts, sums and more, by group."""
     if not files and not given["dry_run"]:
         raise ParameterError("Name a FILE to read, or - for standard input.")
-    arguments = asked() | {name: given.pop(name) for name in ("epsilon", "delta", "rho", "share")}
+    names = ("epsilon", "delta", "rho", "share", "complete_through", "partial")
+    arguments = asked() | {name: given.pop(name) for name in names}
     limit = checked_memory_limit(memory_limit)
     request = query(**arguments, data=files, memory_limit=limit)
     inputs = [*files, arguments["keys"], given["ledger"], *(join.data for join in request.joins)]

@@ -42,6 +42,10 @@ ledger_flags = with_flags(
     click.option("--ledger", metavar="FILE", help="Charge the release to this ledger."),
     click.option("--label", metavar="TEXT", help="The same label, query and rows replay, free."),
 )
+whole_period_flags = with_flags(
+    click.option("--complete-through", metavar="DATE", help="The last day that the data covers."),
+    click.option("--partial", is_flag=True, help="Release a period that is not over."),
+)
 note_flags = with_flags(
     click.option("-q", "--quiet", is_flag=True, help="Leave out the explanation and the notes."),
     notes_flag,

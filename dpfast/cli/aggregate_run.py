@@ -38,7 +38,7 @@ def run_request(
     with reading_resources(memory_limit, threads, quiet) as resources:
         outcome = run(data, request, resources, opened, label, dry_run)
     if dry_run:
-        _show_dry_run(outcome, charged=ledger is not None)
+        _show_dry_run(outcome, request, charged=ledger is not None)
         return
     try:
         write(outcome)
@@ -62,10 +62,12 @@ def reading_resources(
         yield Resources(rng, limit, lambda done: progress(reading_begins(done)))
 
 
-def _show_dry_run(outcome: Outcome, charged: bool) -> None:
+def _show_dry_run(outcome: Outcome, request: Request, charged: bool) -> None:
     lines = _explanation(outcome).split("\n")
     if outcome.replay:
         lines.append(f"For the same rows, this would replay {outcome.replay}, free.")
+    elif request.period and (refusal := request.period.refusal()):
+        lines.append(f"A real run would be refused. {refusal}")
     elif charged:
         lines.append("This fits the ledger.")
     click.echo("\n".join(map(printable, [*lines, "Dry run: nothing was read or charged."])))

@@ -8,11 +8,11 @@ import click
 
 from dpfast.cli.console import note
 from dpfast.cli.numbers import NUMBER
-from dpfast.cli.output import emit, output_flag, progress_bar, refuse_overwriting
+from dpfast.cli.output import emit, output_flag, progress_bar
 from dpfast.errors import ParameterError
 from dpfast.parameters import probability, whole
 from dpfast.reports.figures import check_chart_path, save_figure
-from dpfast.runtime.files import atomic_write, check_writable
+from dpfast.runtime.files import atomic_write, check_writable, refuse_overwriting
 
 _SUFFIXES = {"save_tally": (".json",), "save_plan": (".json",), "report": (".html", ".htm")}
 

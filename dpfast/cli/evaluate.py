@@ -17,13 +17,14 @@ from dpfast.aggregation.query import query
 from dpfast.cli import aggregate_flags as flags
 from dpfast.cli.console import note
 from dpfast.cli.numbers import NUMBER
-from dpfast.cli.output import emit, output_flag, progress_bar, refuse_overwriting
+from dpfast.cli.output import emit, output_flag, progress_bar
 from dpfast.errors import DataError, ParameterError
 from dpfast.jobs import read_job
 from dpfast.ledger import Ledger
 from dpfast.ledger.ledger import checked_path
 from dpfast.reports.evaluation import evaluation_figure
 from dpfast.reports.figures import check_chart_path, save_figure
+from dpfast.runtime.files import refuse_overwriting
 from dpfast.runtime.memory import checked_memory_limit
 from dpfast.sampling import Generator
 

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from dpfast.cli.console import note
 from dpfast.cli.numbers import NUMBER
-from dpfast.cli.output import checked_output, emit, emit_release, output_flag, refuse_overwriting
+from dpfast.cli.output import checked_output, emit, emit_release, output_flag
 from dpfast.errors import ParameterError
 from dpfast.ledger import Amount, Ledger, amounts
 from dpfast.ledger.entries import EACH_ROW_UNIT
 from dpfast.ledger.ledger import statement
 from dpfast.ledger.periods import RENEWALS
+from dpfast.runtime.files import refuse_overwriting
 
 _QUERY_WIDTH = 50  # on a terminal; a pipe or a file gets the whole query
 _TERMS = ("epsilon", "delta", "rho")

@@ -1,12 +1,9 @@
 """Results to a terminal, a pipe or a file, and progress to the operator."""
 
-import glob
-import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import product
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -16,6 +13,7 @@ from dpfast.cli.console import note, printable
 from dpfast.errors import ParameterError
 from dpfast.reports.precision import rounded_interval
 from dpfast.runtime.files import PathLike, naming_full_disk
+from dpfast.runtime.files import refuse_overwriting as refuse_overwriting
 from dpfast.tables.writing import check_output_path, write_csv, write_table
 
 if TYPE_CHECKING:
@@ -42,19 +40,6 @@ output_flag = click.option(
     callback=lambda _context, _parameter, path: checked_output(path),
     help="Write to a .csv, .tsv, .parquet, .json or .jsonl file.",
 )
-
-
-def refuse_overwriting(targets: Sequence[str | None], sources: Sequence[str | None]) -> None:
-    """A source may be a file, a folder or a pattern."""
-    for target in filter(None, targets):
-        if not Path(target).exists():
-            continue
-        path = Path(target).resolve()
-        for source in filter(None, sources):
-            pattern = os.path.expanduser(source)  # noqa: PTH111
-            for match in (pattern, *glob.glob(pattern, recursive=True)):  # noqa: PTH207
-                if Path(match).exists() and any(p.samefile(match) for p in (path, *path.parents)):
-                    raise ParameterError(f"Writing {target} would destroy an input. Name another.")
 
 
 def emit(table: pa.Table, output: PathLike | None = None) -> None:

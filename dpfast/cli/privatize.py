@@ -12,7 +12,7 @@ from dpfast.accounting.losses import local, pure
 from dpfast.accounting.rounding import reported
 from dpfast.cli.console import exact_note, note, notes_flag
 from dpfast.cli.numbers import NUMBER
-from dpfast.cli.output import progress_bar, refuse_overwriting
+from dpfast.cli.output import progress_bar
 from dpfast.cli.privatize_flags import METHODS, check_flags, collection_from
 from dpfast.cli.reading import FILES, reading_flags
 from dpfast.errors import DataError, ParameterError
@@ -24,7 +24,7 @@ from dpfast.local.collection import Collection
 from dpfast.local.questions.planning import why_asked
 from dpfast.local.questions.questionnaire import Questions
 from dpfast.parameters import probability
-from dpfast.runtime.files import check_writable
+from dpfast.runtime.files import check_writable, refuse_overwriting
 from dpfast.sampling import Generator
 from dpfast.tables.expr.lineage import full_definition, unit_definition
 from dpfast.tables.options import ReadOptions

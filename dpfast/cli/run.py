@@ -1,5 +1,7 @@
 """`dpfast run`: the tables of a job file, for one read and one charge."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -9,15 +11,16 @@ from dpfast.aggregation.outcome import Outcome
 from dpfast.cli import aggregate_flags as flags
 from dpfast.cli.aggregate_run import run_request
 from dpfast.cli.console import note
-from dpfast.cli.output import refuse_overwriting
 from dpfast.errors import ParameterError
 from dpfast.jobs import JobFile, read_job
-from dpfast.runtime.files import check_folder
+from dpfast.runtime.files import refuse_overwriting
+from dpfast.runtime.folders import check_folder, clear_drafts, write_folder
 
 
 @click.command()
 @click.argument("path", metavar="JOB.toml")
 @click.option("--period", metavar="2026-01", help="The period to run a recurring job for.")
+@flags.whole_period_flags
 @click.option("--label", metavar="TEXT", help="Its name in the ledger. Default: from the file.")
 @click.option("--dry-run", is_flag=True, help="Show each table's share and noise; read no data.")
 @flags.note_flags
@@ -26,6 +29,8 @@ def command(
     *,
     path: str,
     period: str | None,
+    complete_through: str | None,
+    partial: bool,
     label: str | None,
     dry_run: bool,
     quiet: bool,
@@ -33,15 +38,28 @@ def command(
     threads: int | None,
 ) -> None:
     """Make the private tables of a job file, and write them to a folder with a page."""
-    job = read_job(path, period, label=label, memory_limit=memory_limit, threads=threads)
+    job = read_job(
+        path,
+        period,
+        complete_through=complete_through,
+        partial=partial or None,
+        label=label,
+        memory_limit=memory_limit,
+        threads=threads,
+    )
+    has_period = job.request.period is not None
     if job.output is not None:
+        if not dry_run:
+            clear_drafts(job.output, nested=has_period)
         _check_output(job, job.output)
     elif not dry_run:
         raise ParameterError(f'{path}: Name a folder for the results, as in output = "out".')
 
     def write(outcome: Outcome) -> None:
         assert job.output is not None
-        Job(outcome.releases).write(job.output, job.title)
+        writers = Job(outcome.releases)._writers(job.output, job.title)
+        with _once(job) as replace:
+            write_folder(job.output, writers, replace=replace, nested=has_period)
 
     run_request(
         job.data,
@@ -68,9 +86,17 @@ def _check_output(job: JobFile, folder: Path) -> None:
                 f"The output {folder} is inside the data {source}, so the next run would read it. "
                 "Name a folder elsewhere."
             )
-    check_folder(folder, names)
-    if job.request.period and job.ledger is None and folder.exists() and any(folder.iterdir()):
+    with _once(job) as replace:
+        check_folder(folder, names, replace=replace)
+
+
+@contextmanager
+def _once(job: JobFile) -> Iterator[bool]:
+    """Give whether the job may replace its folder. With no ledger, that alone records a period."""
+    try:
+        yield job.request.period is None or job.ledger is not None
+    except FileExistsError:
         raise ParameterError(
-            f"{folder} has this period already, and a second run would cost its privacy again. "
+            f"{job.output} has this period already, and a second run would cost its privacy again. "
             'Add a line ledger = "FILE" to make retries free, or remove that folder.'
-        )
+        ) from None

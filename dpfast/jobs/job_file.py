@@ -1,7 +1,6 @@
 """A job file, checked and turned into a Request."""
 
 import re
-import tomllib
 from dataclasses import dataclass, fields
 from datetime import date, timedelta
 from pathlib import Path
@@ -10,20 +9,20 @@ from typing import Any
 from dpfast.aggregation.periods import PeriodFilter, checked_period
 from dpfast.aggregation.query import query
 from dpfast.aggregation.request import EACH_ROW, Request
-from dpfast.errors import DataError, ParameterError
-from dpfast.jobs.section import Section, as_list, beside, located
+from dpfast.errors import ParameterError
+from dpfast.jobs.document import read_document
+from dpfast.jobs.section import Section, as_list, beside, checked_path, located
 from dpfast.jobs.tables import TABLE_KEYS, tables_of
 from dpfast.runtime.memory import checked_memory_limit
 from dpfast.tables.joins import Join
 from dpfast.tables.options import ReadOptions, read_options
 
-MAX_FILE_BYTES = 50 * 10**6
 _BUDGET = ("epsilon", "delta", "rho", "share")
 _READING = tuple(field.name for field in fields(ReadOptions))
-_PASSED_ON = ("max_groups", "max_rows_per_group", "min_units", "noise")
+_PASSED_ON = ("max_groups", "max_rows_per_group", "min_units", "noise", "complete_through")
 _JOB_KEYS = (
     *("data", "unit", "each_row", "unit_per", "keys", "join", "tables", "period", "non_negative"),
-    *("title", "output", "ledger", "label", "memory_limit", "threads", "auto_share"),
+    *("title", "output", "ledger", "label", "memory_limit", "threads", "auto_share", "partial"),
     *(*_BUDGET, *_READING, *_PASSED_ON),
 )
 _STRAYS = ("where", "ledger", "unit_per", "min_units", "non_negative", "null_values")
@@ -49,22 +48,11 @@ class JobFile:
 def read_job(path: str | Path, period: str | None = None, **overrides: object) -> JobFile:
     """Read a job for one period. Overrides that are not None replace the file's own keys."""
     path = Path(path)
-    values = _parsed(path) | {key: value for key, value in overrides.items() if value is not None}
+    values = read_document(path) | {
+        key: value for key, value in overrides.items() if value is not None
+    }
     with located(str(path)):
         return _job(Section(values, _JOB_KEYS, _IN_A_TABLE), path, period)
-
-
-def _parsed(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise DataError(f"There is no job file {path}.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise ParameterError(f"{path} is over 50 MB. Keep long lists of keys in their own files.")
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise ParameterError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ParameterError(f"{path} is not a valid TOML file: {error}.") from None
 
 
 def _job(job: Section, path: Path, period: str | None) -> JobFile:
@@ -91,6 +79,7 @@ def _job(job: Section, path: Path, period: str | None) -> JobFile:
         non_negative=job.switch("non_negative"),
         join=joins or None,
         period=dated,
+        partial=job.switch("partial"),
         reading=reading,
         data=data,
         memory_limit=memory_limit,
@@ -106,8 +95,8 @@ def _job(job: Section, path: Path, period: str | None) -> JobFile:
         data,
         (str(path), *data, *map(str, others)),
         job.text("title"),
-        None if output is None else folder / Path(output).expanduser() / (period or ""),
-        ledger and str(folder / Path(ledger).expanduser()),
+        None if output is None else folder / checked_path(folder, output) / (period or ""),
+        ledger and str(folder / checked_path(folder, ledger)),
         label,
         memory_limit,
         job.values.get("threads"),

@@ -80,9 +80,20 @@ def as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
+def checked_path(folder: Path, name: str) -> str:
+    """Return a path with its ~ spelled out. A name such as "~budget.db" stays as it is."""
+    if "\0" in name:
+        raise ParameterError(f"The path {name!r} has a null character. Remove it.")
+    path = os.path.expanduser(name)  # noqa: PTH111
+    first, *rest = Path(path).parts or [""]
+    if first.startswith("~") and rest and not (folder / first).exists():
+        raise ParameterError(f"{name!r} starts at the home of an unknown user. Write it in full.")
+    return path
+
+
 def beside(folder: Path, name: str) -> str:
     """Return a path or a pattern that was written relative to `folder`."""
-    path = os.path.expanduser(name)  # noqa: PTH111
+    path = checked_path(folder, name)
     if (folder / path).exists() or glob.escape(path) == path:
         return str(folder / path)
     return str(Path(glob.escape(str(folder)), path))

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from dpfast.errors import DataError, ParameterError
-from dpfast.ledger import definitions, digests, storage
+from dpfast.ledger import clocks, definitions, digests, storage
 from dpfast.ledger.digests import SaltedDigest
 from dpfast.ledger.entries import ChargeRequest, admitted, checked_text
 from dpfast.ledger.records import Answer, Row, StoredAnswer
@@ -53,12 +53,15 @@ def record(
     path: Path, request: ChargeRequest, answer: Answer | None = None, input_digest: bytes = b""
 ) -> Earlier | None:
     """Put a charge and its answer on disk, unless the label has an answer already."""
+    extents = request.extents()  # before the lock, since it may take long
     with storage.transaction(path, write=True) as file:
         if earlier := _earlier(path, file, request):
             return earlier
         before = file.state()
         state, charge = admitted(before, request)
         definitions.check(path, before, request)
+        if before.renew and request.period:
+            clocks.admit(path, before, request.period.span(before.renew), extents)
         definitions.keep(path, before, request)
         if answer is not None and request.label is not None:
             digests.keep(

@@ -2,6 +2,7 @@
 
 The ledger shows '...' for a value that could be an id, so in_zone(t, 'Asia/Tokyo') reads the same
 as in_zone(t, 'UTC'). The first charge keeps a digest of the whole formula, with the other digests.
+The reading arguments that decide a date are kept likewise, since `null_values` may hold ids.
 """
 
 from collections.abc import Iterator
@@ -42,6 +43,13 @@ def check(path: Path, state: State, request: ChargeRequest) -> None:
                 f'This ledger\'s {formula.role} is "{formula.shown}" with other values in place of '
                 f"{_HIDDEN}, and one budget cannot cover both. Use the formula of its first charge."
             )
+    for name, value in _options(state, request):
+        digest = digests.find(path, checksum("date option", name)) if state.spans else None
+        if digest is not None and not digest.is_of_query(value):
+            raise ParameterError(
+                f"This ledger's earlier charges read their dates with a different value of {name}, "
+                "so a row could be charged to two budgets. Read the data as they did."
+            )
 
 
 def keep(path: Path, state: State, request: ChargeRequest) -> None:
@@ -49,6 +57,12 @@ def keep(path: Path, state: State, request: ChargeRequest) -> None:
     for formula in _formulas(state, request):
         if not formula.is_fixed:
             digests.keep(path, formula.key, formula.full)
+    for name, value in _options(state, request):
+        digests.keep(path, checksum("date option", name), value)
+
+
+def _options(state: State, request: ChargeRequest) -> tuple[tuple[str, str], ...]:
+    return request.period.options if state.renew and request.period else ()
 
 
 def _formulas(state: State, request: ChargeRequest) -> Iterator[_Formula]:

@@ -25,6 +25,8 @@ _SCHEMA = f"""
     CREATE TABLE digests (
         answer BLOB PRIMARY KEY, salt BLOB NOT NULL, query BLOB NOT NULL, input BLOB NOT NULL);
 """
+# Only a ledger that renews has this table. See `clocks.py`.
+_EXTENTS = "CREATE TABLE IF NOT EXISTS extents (name TEXT PRIMARY KEY, spans TEXT NOT NULL)"
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,22 @@ def keep(ledger: Path, key: bytes, query: str, input_digest: bytes = b"") -> Non
     _create(ledger)
     with _transaction(ledger, write=True) as file:
         file.execute("REPLACE INTO digests VALUES (?, ?, ?, ?)", (key, *row))
+
+
+def find_extents(ledger: Path, column: str) -> str | None:
+    if not path_of(ledger).exists():
+        return None
+    with _transaction(ledger, write=True) as file:
+        file.execute(_EXTENTS)
+        found = file.execute("SELECT spans FROM extents WHERE name = ?", (column,)).fetchone()
+    return None if found is None else str(found[0])
+
+
+def keep_extents(ledger: Path, column: str, spans: str) -> None:
+    _create(ledger)
+    with _transaction(ledger, write=True) as file:
+        file.execute(_EXTENTS)
+        file.execute("REPLACE INTO extents VALUES (?, ?)", (column, spans))
 
 
 def check_writable(ledger: Path) -> None:

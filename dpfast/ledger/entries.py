@@ -1,11 +1,13 @@
 """One charge: whether a ledger's state admits it, and what it leaves."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from dpfast.accounting.charges import Charge
 from dpfast.accounting.losses import Loss, charge_of, neighbours_of
 from dpfast.errors import BudgetExceeded, ParameterError
 from dpfast.ledger import amounts
+from dpfast.ledger.clocks import Extent
 from dpfast.ledger.filter import Account, Guarantee, admit
 from dpfast.ledger.periods import Period
 from dpfast.ledger.records import State
@@ -27,6 +29,8 @@ class ChargeRequest:
     full_query: str | None = None  # the query with nothing left out; only its digest is kept
     period: Period | None = None
     full_unit: str | None = None  # the unit with no value hidden; only its digest is kept
+    # For a ledger that renews: the times in each column that dates a row. It reads the data.
+    extents: Callable[[], Mapping[str, Extent]] = dict
 
     @property
     def identity(self) -> str:

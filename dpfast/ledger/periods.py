@@ -15,7 +15,8 @@ class Period:
     """A promise that a release reads only rows whose date is from `first` to `last`, inclusive.
 
     `column` says where a row's date comes from, and `full_column` says it with no value hidden.
-    Equal texts must give a row the same date.
+    `options` names each reading argument that decides the date too, with its value. Equal texts
+    must give a row the same date.
     """
 
     column: str
@@ -23,6 +24,7 @@ class Period:
     first: date
     last: date
     full_column: str | None = None
+    options: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def parse(cls, column: str, name: str, full_column: str | None = None) -> "Period":

@@ -1,21 +1,22 @@
-"""Files and folders that appear whole or not at all, and calls that differ on Windows."""
+"""Files that appear whole or not at all, and calls that differ on Windows."""
 
 import errno
+import glob
 import os
 import secrets
-import shutil
 import stat
 import sys
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from dpfast.errors import DataError
+from dpfast.errors import DataError, ParameterError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+DRAFTS = f".dpfast-{'[0-9a-f]' * 16}.tmp"  # the names that `draft_beside` gives
 _NO_SPACE = {errno.ENOSPC, errno.EFBIG, errno.EDQUOT}
 _seeking = threading.Lock()
 
@@ -29,6 +30,8 @@ def check_writable(path: PathLike) -> None:
         raise DataError(f"Cannot write {path}: there is no folder {target.parent}.")
     if target.exists() and not target.is_file():
         raise DataError(f"Cannot write {path}: it is not a regular file.")
+    if os.path.ismount(target):
+        raise DataError(f"Cannot replace {path}: it is a mount point. Mount its folder instead.")
     if not os.access(target.parent, os.W_OK | os.X_OK) or (
         target.exists() and not os.access(target, os.W_OK)
     ):
@@ -37,18 +40,23 @@ def check_writable(path: PathLike) -> None:
 
 @contextmanager
 def atomic_write(
-    path: PathLike, *, replace: bool = True, private: bool = False
+    path: PathLike,
+    *,
+    replace: bool = True,
+    private: bool = False,
+    before_naming: Callable[[], object] | None = None,
 ) -> Iterator[BinaryIO]:
     """Give a file that is on disk as `path` once the block ends without an error.
 
     On Linux it has no name until then, so even a killed process leaves nothing behind. Without
     `replace`, a name that is taken raises FileExistsError. Only its owner reads a `private` file.
+    `before_naming` runs once every byte is on disk. If it raises, the file never appears.
     """
     if not replace and os.path.lexists(path):
         raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
     check_writable(path)
     target = Path(path).resolve()
-    draft = _draft_beside(target)
+    draft = draft_beside(target)
     mode = 0o600 if private else 0o666
     with naming_full_disk(path):
         nameless = _open_nameless(target.parent, mode)
@@ -65,61 +73,31 @@ def atomic_write(
                 with os.fdopen(descriptor, "wb", closefd=False) as file:
                     yield file
                 os.fsync(descriptor)
-                if nameless is not None:
-                    # Any src_dir_fd makes Python call linkat, which alone follows the link.
-                    os.link(f"/proc/self/fd/{descriptor}", draft, src_dir_fd=descriptor)
+                if before_naming is not None:
+                    before_naming()
+                is_named = nameless is not None and _link(nameless, target, draft)
             finally:
                 os.close(descriptor)
-            if replace:
-                draft.replace(target)
-            else:
-                _claim(draft, target)
+            if not is_named:
+                (os.replace if replace else _claim)(draft, target)
         finally:
             draft.unlink(missing_ok=True)
-        _sync_folder(target.parent)
+        sync_folder(target.parent)
 
 
-def check_folder(path: PathLike, names: Collection[str]) -> None:
-    """Raise now what `atomic_folder` would raise after the work is done."""
-    target = Path(path).resolve()
-    if target.exists() and not target.is_dir():
-        raise DataError(f"{path} is a file. Name a folder to write.")
-    if target.exists() and (others := sorted({e.name for e in target.iterdir()} - set(names))):
-        raise DataError(
-            f"Writing the folder {path} would destroy {others[0]}, which is in it. "
-            "Move that away, or name another folder."
-        )
-    above = next((folder for folder in target.parents if folder.exists()), target)
-    if not above.is_dir() or not os.access(above, os.W_OK | os.X_OK):
-        raise DataError(f"Cannot write {path}: {above} is not a writable folder.")
-
-
-@contextmanager
-def atomic_folder(path: PathLike, names: Collection[str]) -> Iterator[Path]:
-    """Give an empty folder that becomes `path` once the block ends without an error.
-
-    Fill it with `atomic_write`. It replaces only a folder that holds nothing but `names`.
-    """
-    check_folder(path, names)
-    target = Path(path).resolve()
-    draft, old = _draft_beside(target), _draft_beside(target)
-    try:
-        with naming_full_disk(path):
-            draft.mkdir(parents=True)
-            yield draft
-            check_folder(path, names)
-            if target.exists():
-                shutil.copymode(target, draft)
-                target.rename(old)
-            draft.rename(target)
-            _sync_folder(target.parent)
-    except DataError as error:
-        raise DataError(str(error).replace(str(draft), str(path))) from None
-    finally:
-        if old.exists() and not target.exists():
-            old.rename(target)
-        for folder in (draft, old):
-            shutil.rmtree(folder, ignore_errors=True)
+def refuse_overwriting(
+    targets: Iterable[PathLike | None], sources: Sequence[PathLike | None]
+) -> None:
+    """A source may be a file, a folder or a pattern."""
+    for target in filter(None, targets):
+        if not Path(target).exists():
+            continue
+        path = Path(target).resolve()
+        for source in filter(None, sources):
+            pattern = os.path.expanduser(source)  # noqa: PTH111
+            for match in (pattern, *glob.glob(pattern, recursive=True)):  # noqa: PTH207
+                if Path(match).exists() and any(p.samefile(match) for p in (path, *path.parents)):
+                    raise ParameterError(f"Writing {target} would destroy an input. Name another.")
 
 
 @contextmanager
@@ -148,7 +126,7 @@ def read_at(descriptor: int, size: int, offset: int) -> bytes:
         return os.read(descriptor, size)
 
 
-def _draft_beside(target: Path) -> Path:
+def draft_beside(target: Path) -> Path:
     return target.with_name(f".dpfast-{secrets.token_hex(8)}.tmp")
 
 
@@ -157,6 +135,18 @@ def _open_nameless(folder: Path, mode: int) -> int | None:
         with suppress(OSError):
             return os.open(folder, os.O_TMPFILE | os.O_WRONLY, mode)
     return None
+
+
+def _link(nameless: int, target: Path, draft: Path) -> bool:
+    """Give a file the target's name. If that is taken, give it the draft's and return False."""
+    # Any src_dir_fd makes Python call linkat, which alone follows the link.
+    source = f"/proc/self/fd/{nameless}"
+    try:
+        os.link(source, target, src_dir_fd=nameless)
+    except FileExistsError:
+        os.link(source, draft, src_dir_fd=nameless)
+        return False
+    return True
 
 
 def _claim(draft: Path, target: Path) -> None:
@@ -169,7 +159,7 @@ def _claim(draft: Path, target: Path) -> None:
         draft.replace(target)
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     """Put a new name on disk. Windows has no such call, and some file systems refuse it."""
     if sys.platform != "win32":
         with suppress(OSError):

@@ -1,25 +1,15 @@
-import errno
 import os
 import stat
 import sys
 
 import pytest
 
-from dpfast import DataError
-from dpfast.runtime.files import atomic_folder, atomic_write, read_at
+from dpfast.runtime.files import atomic_write, read_at
 
 
 def write(path, content=b"new", **options):
     with atomic_write(path, **options) as file:
         file.write(content)
-
-
-def write_folder(path, failure=None):
-    with atomic_folder(path, ["a.csv", "b.csv"]) as draft:
-        write(draft / "a.csv")
-        with atomic_write(draft / "b.csv"):
-            if failure:
-                raise failure
 
 
 def contents(folder):
@@ -46,23 +36,6 @@ def test_the_file_and_then_its_folder_are_synced(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda fd: synced.append(stat.S_ISDIR(os.fstat(fd).st_mode)))
     write(tmp_path / "a")
     assert synced == [False, True]
-
-
-def test_a_folder_appears_whole_or_stays_as_it_was(tmp_path):
-    out = tmp_path / "out" / "2024"
-    write_folder(out)
-    (out / "a.csv").write_bytes(b"old")
-    with pytest.raises(DataError, match=r"out/2024/b\.csv: the disk is full"):
-        write_folder(out, OSError(errno.ENOSPC, "No space left on device"))
-    assert contents(tmp_path) == {"out/2024/a.csv": b"old", "out/2024/b.csv": b""}
-    write_folder(out)
-    assert contents(tmp_path) == {"out/2024/a.csv": b"new", "out/2024/b.csv": b""}
-
-
-def test_a_folder_with_other_files_is_never_replaced(tmp_path):
-    write(tmp_path / "thesis.txt")
-    with pytest.raises(DataError, match=r"destroy thesis\.txt"):
-        write_folder(tmp_path)
 
 
 def test_the_windows_forms_need_no_posix_call(tmp_path, monkeypatch):
