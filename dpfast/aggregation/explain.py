@@ -1,6 +1,7 @@
 """A plan in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from decimal import ROUND_CEILING, Context
 from fractions import Fraction
 
@@ -11,11 +12,13 @@ from dpfast.aggregation.given.sentences import given_bounds, left_out_by_bounds
 from dpfast.aggregation.identity import shown_filters
 from dpfast.aggregation.method import Outline
 from dpfast.aggregation.plan import Plan
+from dpfast.aggregation.release import Release
 from dpfast.aggregation.request import Query
 from dpfast.aggregation.selection.rules import GroupSelection
 from dpfast.mechanisms.groups import OptimalSelection
 
 NO_GROUPS = "No group had enough units to be released."
+_ONLY_ROWS = "Only rows where "
 
 
 class Explainer:
@@ -30,7 +33,7 @@ class Explainer:
 
     def explanation(self, table: Query, outline: Outline, empty: bool = False) -> Explanation:
         request, selection = self._request, self._selections.get(table.name)
-        filters = tuple(filter(None, [self._reading.where, self._filters[table.name]]))
+        filters = self._shown_filters(table.name)
         parts = [BudgetPart(p.purpose, p.share * float(self._plan.share)) for p in outline.budget]
         if selection:
             share = selection.share / len(selection.tables)
@@ -66,6 +69,28 @@ class Explainer:
             delta=reported(delta),
             rho=None if rho is None else reported(rho),
         )
+
+    def replayed(self, stored: Mapping[str, Release]) -> dict[str, Release]:
+        """Show stored answers' filters as this request would, whatever the first run showed."""
+        releases = {}
+        for name, release in stored.items():
+            told = self._restated(name, release._contents.explanation)
+            releases[name] = Release(replace(release._contents, explanation=told), replayed=True)
+        return releases
+
+    def _restated(self, table: str, stored: Explanation) -> Explanation:
+        filters = self._shown_filters(table)
+        formulas = [(f"{name} is ", formula) for name, formula in self._reading.derive]
+        waiting = [*formulas, *((_ONLY_ROWS, test) for test in filters)]
+        lines = list(stored.bounds)
+        # These lines follow those about bounds, which may start with the same words.
+        for index in reversed(range(len(lines))):
+            if waiting and lines[index].startswith(waiting[-1][0]):
+                lines[index] = "".join(waiting.pop()) + "."
+        return replace(stored, bounds=tuple(lines), filters=filters)
+
+    def _shown_filters(self, table: str) -> tuple[str, ...]:
+        return tuple(filter(None, [self._reading.where, self._filters[table]]))
 
     def _protection(self) -> str:
         unit, parts = self._request.unit, " and ".join(self._request.unit_per)
@@ -107,7 +132,7 @@ class Explainer:
         yield from (f"{name} is {formula}." for name, formula in self._reading.derive)
         if period := self._request.period:
             yield f"Only rows whose {period.column} is in {period.charged.name}."
-        yield from (f"Only rows where {test}." for test in filters)
+        yield from (f"{_ONLY_ROWS}{test}." for test in filters)
         if self._request.is_job and (listed := self._listed(table)):
             yield f"Only rows whose {listed} is among the listed keys, so that the tables agree."
 

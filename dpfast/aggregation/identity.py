@@ -8,6 +8,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +16,7 @@ import pyarrow as pa
 from dpfast.aggregation.metrics.metric import Metric
 from dpfast.aggregation.request import AUTO_SHARE, Query, Request
 from dpfast.parameters import exact
-from dpfast.tables.expr.lineage import column_sources, publishable_filters
+from dpfast.tables.expr.lineage import column_sources, publishable
 from dpfast.tables.options import ReadOptions
 from dpfast.tables.syntax import parse
 
@@ -34,6 +35,20 @@ class _Spelled(str):
         return str(self)
 
 
+class _Keys:
+    """A column of public keys, as text. It may be long, so it is read only if it is needed."""
+
+    def __init__(self, keys: pa.ChunkedArray) -> None:
+        self._keys = keys
+
+    @cached_property
+    def _texts(self) -> frozenset[str]:
+        return frozenset(map(str, self._keys.drop_null().unique().to_pylist()))
+
+    def __contains__(self, text: object) -> bool:
+        return text in self._texts
+
+
 def query_texts(request: Request) -> tuple[str, str]:
     """Return the text that a ledger shows, which holds no one's id, and the text in full."""
     listed = (
@@ -43,7 +58,7 @@ def query_texts(request: Request) -> tuple[str, str]:
     keys = "; ".join(sorted(listed)) or None
     filters = [table.where for table in request.tables]
     return (
-        _text(request, keys, *shown_filters(request), in_full=False),
+        _text(request, keys, *shown_filters(request), in_full=request.reading.show_filters),
         _text(request, keys, request.reading, filters, in_full=True),
     )
 
@@ -51,20 +66,21 @@ def query_texts(request: Request) -> tuple[str, str]:
 def shown_filters(request: Request) -> tuple[ReadOptions, list[str | None]]:
     """Return the reading options and each table's filter, without values that could be ids."""
     given = list(dict.fromkeys(table.where for table in request.tables if table.where))
-    reading, safe = request.reading, tuple(given)
-    for column in _id_columns(request):
-        reading, safe = publishable_filters(reading, column, safe)
+    keys = {name: _Keys(table[name]) for table in request.key_tables for name in table.column_names}
+    reading, safe = publishable(request.reading, _id_columns(request), given, keys)
     shown: dict[str | None, str] = dict(zip(given, safe, strict=True))
     return reading, [shown.get(table.where) for table in request.tables]
 
 
 def _id_columns(request: Request) -> list[str]:
-    """Return the unit's column, and each column of a joined table that is matched with one."""
+    """Return the unit's column, and each column of a joined table that shows a matched id."""
     ids = [] if request.unit is None else [request.unit]
     for join in request.joins:
         sources = {source for name in ids for source in column_sources(name, request.reading)}
         matched = (b for a, b in join.on if column_sources(a, request.reading) & sources)
-        ids += [join.prefix + name for name in matched]
+        own = {source for name in matched for source in column_sources(name, join.reading)}
+        made = (name for name, _ in join.reading.derive if column_sources(name, join.reading) & own)
+        ids += [join.prefix + name for name in (*own, *made)]
     return ids
 
 

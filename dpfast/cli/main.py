@@ -20,6 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from dpfast.errors import BudgetExceeded, Error, ParameterError
 
     try:
+        _check_arguments(sys.argv[1:] if arguments is None else arguments)
         status = dpfast.main(arguments, prog_name="dpfast", standalone_mode=False)
         sys.stdout.flush()
     except click.ClickException as error:
@@ -40,6 +41,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _fail("out of memory. Close other programs, or lower --memory-limit.", 1)
     return status if isinstance(status, int) else 0
+
+
+def _check_arguments(arguments: Sequence[str]) -> None:
+    """Only the name of a file or folder that exists may have bytes that are not UTF-8."""
+    for argument in map(str, arguments):
+        if argument.isascii():
+            continue
+        from dpfast.parameters import checked_text  # numpy would slow --help
+
+        paths = (argument, argument.partition("=")[2])
+        found = [part for path in paths for part in (path, os.path.dirname(path))]  # noqa: PTH120
+        existing = next(filter(os.path.exists, found), "")
+        checked_text(argument.replace(existing, "", 1), "An argument")
 
 
 def run_and_exit() -> NoReturn:

@@ -18,12 +18,12 @@ from dpfast.sql_queries.previews import first_values, is_integer
 from dpfast.sql_queries.queries import PrivateSelect, QueryReader, own_columns
 from dpfast.sql_queries.relations import Link, Relation
 from dpfast.sql_queries.results import Presentation, Step, is_released, released
-from dpfast.sql_queries.rows import all_of, substituted, walk
+from dpfast.sql_queries.rows import all_of, substituted
 from dpfast.sql_queries.units import with_unit
 from dpfast.tables.joins import Join
 from dpfast.tables.options import ReadOptions
 from dpfast.tables.readers.overlap import same_input
-from dpfast.tables.tree import Node, call, literal, written
+from dpfast.tables.tree import Node, call, literal, walk, written
 
 MAX_PUBLIC_GROUPS = 10**7
 _LAYOUT = ("names", "separator", "encoding", "sheet", "format")
@@ -67,7 +67,7 @@ def compile_query(
     for name, data in public.items():
         if any(same_input(data, other) for other in private.values()):
             raise ParameterError(f"The public table {name} is also given as a private one.")
-    select, unit = with_unit(select)
+    select, unit, declared = with_unit(select)
     options, rows = select.options, select.rows
     groups = _group_links(select)
     # Where a row has a public group, the two sides of the join are equal.
@@ -91,7 +91,7 @@ def compile_query(
         metrics.append(aggregate.metric(value, columns[node], unit_name))
     # In SQL, NULL joins to nothing: a public NULL is a group, but an empty one.
     tests = [*rows.filters, *(call("not", call("is_null", key)) for key in same.values())]
-    joins = [_join(link, naming) for link in links]
+    joins = [_join(link, naming)._for_unit(declared) for link in links]
     where = " and ".join(f"({t})" for t in (reading.where, all_of(naming.renamed(tests))) if t)
     request = requests.query(
         unit=unit_name,

@@ -1,17 +1,21 @@
 """A query's text as sqlglot's syntax tree. The text is never run."""
 
 import re
+from collections.abc import Container
+from itertools import pairwise
 
 import sqlglot
 from sqlglot import Token, TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError
 
 from dpfast.errors import ParameterError
+from dpfast.parameters import MAX_DIGITS, checked_text
 from dpfast.tables.casts.cells import shortened
 
 MAX_LENGTH = 1_000_000
 MAX_NESTING = 20
 MAX_TABLES = 16
+_MAX_TYPE_NESTING = 3
 
 CLAUSE = "WITH DIFFERENTIAL_PRIVACY OPTIONS"
 # sqlglot rewrites the functions that it knows, and rejects their privacy arguments. With this
@@ -31,11 +35,13 @@ def parse_query(text: str) -> exp.Expr:
         raise ParameterError(f"A query may have at most {MAX_LENGTH:,} characters.")
     dialect = sqlglot.Dialect.get_or_raise("bigquery")
     try:
-        tokens = dialect.tokenize(text)
+        tokens = dialect.tokenize(checked_text(text, "The query"))
         while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
             tokens.pop()
         _check_outline(tokens)
-        (tree,) = dialect.parser().parse(_with_calls_marked(_with_clause_as_call(tokens)), text)
+        marked, parser = _with_calls_marked(_with_clause_as_call(tokens)), dialect.parser()
+        _check_type_nesting(marked, parser.TYPE_TOKENS)
+        (tree,) = parser.parse(marked, text)
     except ParseError as error:
         found = error.errors[0] if error.errors else {}
         raise ParameterError(
@@ -61,11 +67,28 @@ def _check_outline(tokens: list[Token]) -> None:
         raise ParameterError("Pipe syntax (|>) is not supported. Write a SELECT.")
     if types.count(TokenType.JOIN) >= MAX_TABLES:
         raise ParameterError(f"A query may join at most {MAX_TABLES} tables.")
+    if any(each.token_type == TokenType.NUMBER and len(each.text) > MAX_DIGITS for each in tokens):
+        raise ParameterError(f"A number in a query may have at most {MAX_DIGITS:,} digits.")
     depth = 0
     for kind in types:
         depth += (kind in _OPENERS) - (kind in _CLOSERS)
         if depth > MAX_NESTING:
             raise ParameterError(f"A query may nest brackets and CASE at most {MAX_NESTING} deep.")
+
+
+def _check_type_nesting(tokens: list[Token], types: Container[TokenType]) -> None:
+    """sqlglot reads ARRAY[...] and the like as a type and again as a value, at each level."""
+    after_type: list[bool] = []  # for each open bracket
+    for before, token in pairwise(tokens):
+        if token.token_type in (TokenType.L_PAREN, TokenType.L_BRACKET):
+            after_type.append(before.token_type in types)
+        elif token.token_type in (TokenType.R_PAREN, TokenType.R_BRACKET):
+            after_type = after_type[:-1]
+        if sum(after_type) > _MAX_TYPE_NESTING:
+            raise ParameterError(
+                f"The query nests too deeply: ARRAY, STRUCT and other types may nest at most "
+                f"{_MAX_TYPE_NESTING} deep. Write a plain list, such as [1, 2]."
+            )
 
 
 def _word(tokens: list[Token], index: int) -> str:

@@ -1,5 +1,6 @@
 """A query's tree, from its tables up to its private SELECT and whatever selects from that."""
 
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -99,7 +100,7 @@ class QueryReader:
         only(node, *_CLAUSES, "distinct", "group")
         listed = select_list(node.expressions, rows.scope, Translator(rows.scope.resolve))
         if not node.args.get("distinct") and not node.args.get("group"):
-            return replace(rows, scope=scope_of(listed))
+            return replace(rows, scope=scope_of(listed.without_repeats()))
         values = [value for _, value in listed.named]
         if group := node.args.get("group"):
             if set(group_keys(group, listed, rows.scope)) != set(values):
@@ -116,7 +117,7 @@ class QueryReader:
 
         names = [f"column {index + 1}" for index in range(len(values))]
         table = self._table(rows.base.name, load, True)
-        table.distinct = tuple(names)
+        table.distinct, table.listed = tuple(names), (rows.base.listed[0], 1)
         pairs = zip(listed.named, map(table.column, names), strict=True)
         return Relation(table, scope_of(Source(named=tuple((n, c) for (n, _), c in pairs))))
 
@@ -165,6 +166,7 @@ class QueryReader:
         name = "".join(each.name for each in alias.columns) if alias else ""
         values = [value_of(item, "An item of UNNEST") for item in array_items(node)]
         table = self._table(name or "list", lambda: _typed({"item": values}), True)
+        table.listed = len(values), max(Counter(values).values(), default=0)
         return Relation(table, scope_of(Source(named=((name, table.column("item")),))))
 
     def _table(self, name: str, load: Any, is_public: bool) -> Table:

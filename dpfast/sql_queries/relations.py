@@ -1,5 +1,6 @@
 """What FROM and WHERE describe: a first table, the tables joined to it, and filters."""
 
+import math
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
@@ -8,7 +9,7 @@ from dpfast.errors import ParameterError
 from dpfast.sql_queries.functions import NULL
 from dpfast.sql_queries.parsing import only, shown, unsupported
 from dpfast.sql_queries.rows import columns_in
-from dpfast.sql_queries.scalars import Translator
+from dpfast.sql_queries.scalars import MAX_GENERATED, Translator
 from dpfast.sql_queries.scopes import Scope, Source, Table, merged, origin
 from dpfast.tables.syntax import folded
 from dpfast.tables.tree import Node, call, literal
@@ -24,6 +25,13 @@ class Link:
     on: _Pairs
     side: str
     filters: tuple[Node, ...] = ()  # of this table, before matching
+
+    @property
+    def copies(self) -> int:
+        """The most rows that a list in the query makes of one row."""
+        length, repeats = self.table.listed
+        matched = {right for _, right in self.on if right.operator == "column"}
+        return max(1, repeats if len(matched) >= max(1, len(self.table.distinct)) else length)
 
 
 @dataclass(frozen=True)
@@ -105,6 +113,11 @@ def joined(left: Relation, right: Relation, join: exp.Join) -> Relation:
     inner = _null_unless_matched(second.scope, pairs[0][1]) if side == "LEFT" else second.scope
     scopes = (inner, first.scope) if swaps else (first.scope, inner)
     linked = _linked(first, second, tuple(pairs), side, others, join)
+    if math.prod(link.copies for link in linked.links) > MAX_GENERATED:
+        raise ParameterError(
+            f"The joins to UNNEST may make at most {MAX_GENERATED:,} copies of a row in all. "
+            "Use fewer or shorter lists."
+        )
     return replace(linked, scope=_together(*scopes, shared))
 
 

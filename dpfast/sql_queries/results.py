@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dpfast.errors import DataError
-from dpfast.sql_queries.rows import check_types, computed, walk
+from dpfast.sql_queries.rows import check_types, computed
 from dpfast.tables.expr.function import TRUTH
-from dpfast.tables.tree import Node, call, column
+from dpfast.tables.tree import Node, call, column, walk
 
 _NUMERAL = r"^-?[0-9]+(\.[0-9]+)?$"
 

@@ -1,6 +1,6 @@
 """Computing expressions on rows that are public: constants, public tables and noisy results."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from dpfast.tables.expr.terms import Checker
 from dpfast.tables.options import Columns, ReadOptions
 from dpfast.tables.source import open_source
 from dpfast.tables.syntax import MAX_DEPTH, MAX_TERMS
-from dpfast.tables.tree import Node, call, written
+from dpfast.tables.tree import Node, call, walk, written
 
 
 def bounded(node: Node) -> Node:
@@ -29,12 +29,6 @@ def bounded(node: Node) -> Node:
         f"An expression may nest at most {MAX_DEPTH // 2} deep and have {MAX_TERMS:,} terms, "
         "with the columns of subqueries written out."
     )
-
-
-def walk(node: Node) -> Iterator[Node]:
-    yield node
-    for operand in node.operands:
-        yield from walk(operand)
 
 
 def columns_in(*nodes: Node) -> list[str]:

@@ -30,6 +30,8 @@ class Table:
     reading: ReadOptions
     candidates: tuple[str, ...] = ()  # every name in the query
     distinct: tuple[str, ...] = ()  # its columns, if it comes from SELECT DISTINCT
+    # For a list in the query: its length, and the most times that it has one row.
+    listed: tuple[int, int] = (1, 1)
     _spellings: dict[str, str] = field(default_factory=dict)
 
     def column(self, name: str) -> Node:
@@ -87,6 +89,11 @@ class Source:
             name not in left_out and (table.present is None or name in table.present)
             for table, left_out in self.stars
         )
+
+    def without_repeats(self) -> "Source":
+        """A column that is selected twice under one name still means one thing."""
+        named, stars = dict.fromkeys(self.named), dict.fromkeys(self.stars)
+        return replace(self, named=tuple(named), stars=tuple(stars))
 
     def without(self, names: Iterable[str]) -> "Source":
         gone = frozenset(map(folded, names))

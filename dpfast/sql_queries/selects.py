@@ -9,11 +9,12 @@ from dpfast.errors import ParameterError
 from dpfast.sql_queries.aggregates import Aggregate, aggregate_of
 from dpfast.sql_queries.parsing import only, shown, unsupported
 from dpfast.sql_queries.results import Order, Step, is_released, released
-from dpfast.sql_queries.rows import walk
 from dpfast.sql_queries.scalars import Translator, path_of, unbracketed
 from dpfast.sql_queries.scopes import Scope, Source, merged
 from dpfast.tables.syntax import folded
-from dpfast.tables.tree import Node
+from dpfast.tables.tree import Node, walk
+
+MAX_COLUMNS = 10_000  # as in BigQuery
 
 
 @dataclass
@@ -30,7 +31,7 @@ class Aggregates:
 
 def select_list(items: Sequence[exp.Expr], scope: Scope, translate: Translator) -> Source:
     """An item that has no name gets the name ""."""
-    parts = []
+    parts, count = [], 0
     for item in items:
         if isinstance(item, exp.Star) or (isinstance(item, exp.Column) and item.is_star):
             parts.append(_star(item, scope, translate))
@@ -38,6 +39,9 @@ def select_list(items: Sequence[exp.Expr], scope: Scope, translate: Translator) 
             value = item.this if isinstance(item, exp.Alias) else item
             name = item.alias or "".join(path_of(unbracketed(value))[-1:])
             parts.append(Source(named=((name, translate(value)),)))
+        count += len(parts[-1].named) + len(parts[-1].stars)
+        if count > MAX_COLUMNS:
+            raise ParameterError(f"A SELECT may list at most {MAX_COLUMNS:,} columns, with its *.")
     return merged(parts)
 
 

@@ -1,16 +1,25 @@
 """`dpfast.Join`: another table, and how its rows match. `engine/joins/` carries it out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Self
 
 from dpfast.errors import ParameterError
 from dpfast.tables.expr.lineage import full_definition, publishable
 from dpfast.tables.options import ReadOptions, read_options
 from dpfast.tables.syntax import folded
+from dpfast.tables.tree import Node
 
 # The other reading arguments say what a cell means, which is the same in all tables.
 _READING = ("where", "derive", "types", "names", "separator", "encoding", "sheet", "format")
+
+
+class DeclaredUnit(NamedTuple):
+    """What a query calls its unit, and that name's formula in its table's own columns."""
+
+    name: str
+    formula: Node
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -31,6 +40,7 @@ class Join:
     how: str
     prefix: str
     reading: ReadOptions
+    declared_unit: DeclaredUnit | None = field(default=None, repr=False)
 
     def __init__(
         self,
@@ -51,13 +61,16 @@ class Join:
         checked = {"on": _pairs(on), "reading": _options(reading)}
         vars(self).update(checked, data=data, public=public, how=how, prefix=prefix)
 
+    def _for_unit(self, unit: DeclaredUnit) -> Self:
+        """SQL may name the unit in any private table, while a request's is always in the first."""
+        join = copy(self)
+        vars(join).update(declared_unit=unit)
+        return join
+
     def description(self, *, in_full: bool = False) -> dict[str, Any]:
         """Return JSON values, with no path. Unless `in_full`, they hide what could be an id."""
-        reading = self.reading
-        if not in_full:
-            for _, name in self.on:
-                shown = publishable(reading, name)
-                reading = replace(reading, where=shown.where, derive=shown.derive)
+        ids = [name for _, name in self.on]
+        reading = self.reading if in_full else publishable(self.reading, ids)[0]
         extras = {"prefix": self.prefix, "reading": reading.description()}
         return {
             "on": sorted(map(list, self.on)),

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from dpfast.errors import ParameterError
+from dpfast.parameters import MAX_DIGITS, checked_text
 from dpfast.tables.tree import COMPARISONS, KEYWORDS, Node, call, column, literal
 
 MAX_LENGTH = 10_000_000
@@ -42,7 +43,7 @@ def folded(name: str) -> str:
 def parse(text: str) -> Node:
     if len(text) > MAX_LENGTH:
         raise ParameterError(f"An expression may have at most {MAX_LENGTH:,} characters.")
-    parser = _Parser(text)
+    parser = _Parser(checked_text(text, "An expression"))
     tree = parser.expression(_OR, 0)
     parser.expect("end")
     level = [tree]
@@ -66,7 +67,7 @@ class _Parser:
     def __init__(self, text: str) -> None:
         self.text = text
         self.kind = self.token = ""
-        self.start = self.end = self.terms = self.listed = 0
+        self.start = self.end = self.terms = self.listed = self.repeated = 0
         self.advance()
 
     def advance(self) -> str:
@@ -98,14 +99,25 @@ class _Parser:
             "Put a name with spaces or marks in backticks: `Time spent (minutes)`."
         )
 
-    def expression(self, weakest: int, depth: int) -> Node:
-        _check_depth(depth)
-        self.terms += 1
-        if self.terms > MAX_TERMS:
+    def count(self, terms: int = 0, listed: int = 0, repeated: int = 0) -> None:
+        self.terms += terms
+        self.listed += listed
+        self.repeated += repeated
+        if self.terms > MAX_TERMS or self.repeated > MAX_LENGTH:
             raise ParameterError(
-                f"An expression may have at most {MAX_TERMS:,} terms. "
+                f"An expression may have at most {MAX_TERMS:,} terms, where b counts twice in "
+                "a < b < c. Give a part of it a name with --derive (derive=). "
                 "To test for many values, write x in (a, b, ...)."
             )
+        if self.listed > MAX_LISTED:
+            raise ParameterError(f"An expression may list at most {MAX_LISTED:,} values.")
+
+    def size(self) -> tuple[int, int, int]:
+        return self.terms, self.listed, self.start + self.repeated
+
+    def expression(self, weakest: int, depth: int) -> Node:
+        _check_depth(depth)
+        self.count(terms=1)
         left = self.operand(weakest, depth)
         while (strength := _STRENGTHS.get(self.kind, -1)) >= weakest:
             if strength == _TEST:
@@ -122,7 +134,10 @@ class _Parser:
     def test(self, left: Node, depth: int) -> Node:
         links = []
         while self.kind in COMPARISONS:  # a < b < c
-            mark, right = self.advance(), self.expression(_SUM, depth + 1)
+            mark, before = self.advance(), self.size()
+            right = self.expression(_SUM, depth + 1)
+            if self.kind in COMPARISONS:  # the tree holds it twice
+                self.count(*(now - then for now, then in zip(self.size(), before, strict=True)))
             links.append(call(mark, left, right))
             left = right
         if links:
@@ -146,9 +161,7 @@ class _Parser:
         terms = self.terms
         node = self.expression(_OR, depth + 1)
         if node.operator == "literal":
-            self.terms, self.listed = terms, self.listed + 1
-            if self.listed > MAX_LISTED:
-                raise ParameterError(f"An expression may list at most {MAX_LISTED:,} values.")
+            self.count(terms=terms - self.terms, listed=1)
         return node
 
     def several(self, closer: str, item: Callable[[], Node]) -> list[Node]:
@@ -185,6 +198,8 @@ class _Parser:
 
 
 def number_in(digits: str) -> int | float:
+    if len(digits) > MAX_DIGITS:
+        raise ParameterError(f"A number may have at most {MAX_DIGITS:,} digits.")
     return int(digits) if digits.isdigit() and len(digits) <= 76 else float(digits)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 Value = str | int | float | bool | None
@@ -41,6 +42,12 @@ def literal(value: Value) -> Node:
 
 def call(operator: str, *operands: Node) -> Node:
     return Node(operator, operands)
+
+
+def walk(node: Node) -> Iterator[Node]:
+    yield node
+    for operand in node.operands:
+        yield from walk(operand)
 
 
 def written(node: Node) -> str:

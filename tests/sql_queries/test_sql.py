@@ -246,11 +246,12 @@ def test_a_name_in_two_tables_is_refused():
         ("sales a JOIN other b ON a.id + 1 = b.id", "b.id"),
         ("sales a JOIN other b ON a.n = b.id", "a.n"),
         ("sales a JOIN other b ON a.id = b.n", "id"),
+        ("sales a JOIN (SELECT * EXCEPT (n) FROM other) b ON a.n = b.id", "n"),
     ],
 )
 def test_a_join_cannot_hand_one_persons_rows_to_others(source, unit):
     tables = {"sales": SALES, "again": SALES, "other": {"id": [1, 1], "n": [2, 3]}}
-    with pytest.raises(ParameterError, match="equate"):
+    with pytest.raises(ParameterError, match=r"equate|joined to itself|is joined on"):
         rows(private(f"COUNT(*) FROM {source}", EXACT[:-2] + unit), tables)
 
 
@@ -260,7 +261,6 @@ def test_a_join_cannot_hand_one_persons_rows_to_others(source, unit):
         ("sales a JOIN sales b ON a.id = b.id", "id", 14),
         ("other b RIGHT JOIN sales a ON a.id = b.id", "id", 10),
         ("sales a JOIN other b ON a.id = CAST(b.n AS INT64)", "a.id", 4),
-        ("sales a JOIN (SELECT * EXCEPT (n) FROM other) b ON a.n = b.id", "n", 2),
         ("sales CROSS JOIN UNNEST([1, 2, 3]) AS x WHERE x > 1", "id", 16),
     ],
 )

@@ -11,7 +11,7 @@ from dpfast.aggregation.measurements.bounded import BoundedStatistic, NoisyRows
 from dpfast.aggregation.metrics.estimands import Estimand, Values
 from dpfast.aggregation.metrics.flags import AUTO, Auto, Flag
 from dpfast.errors import ParameterError
-from dpfast.parameters import Number, exact, positive
+from dpfast.parameters import Number, checked_weight, exact
 
 LARGEST_BOUND = 10**100
 # The flag of every metric class that is defined so far, and that class, by key.
@@ -52,7 +52,7 @@ class Metric(ABC):
     def __post_init__(self) -> None:
         if self.name is not None:
             checked_name(self.name, "A metric's name")
-        positive(self.weight, "weight")
+        checked_weight(self.weight, "weight")
 
     @abstractmethod
     def _columns(self) -> tuple[Column, ...]: ...

@@ -35,6 +35,13 @@ def compared(mark: str, kind: Type | None, a: pa.Array, b: pa.Array) -> pa.Array
     return nulled(result, pc.or_(a.is_null(), b.is_null()))
 
 
+def as_float32(numbers: pa.Array) -> pa.Array:
+    """Round to the nearest float32. A number beyond that type's range stays as it is."""
+    floats = exact.floats_of(numbers)
+    near = floats.cast(pa.float32(), safe=False).cast(pa.float64())
+    return pc.if_else(pc.or_(pc.is_inf(near), pc.equal(near, scalar(0.0))), floats, near)
+
+
 def is_numeric(kind: pa.DataType) -> bool:
     checks = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
     return kind == exact.EXACT or any(check(kind) for check in checks)

@@ -14,6 +14,7 @@ from dpfast.tables.casts.cells import (
     as_text,
     one_zero_no_nan,
     plain,
+    plain_type,
     stripped,
     trimmed,
 )
@@ -23,11 +24,13 @@ from dpfast.tables.casts.nulls import without_null_values
 from dpfast.tables.casts.timestamps import as_time
 from dpfast.tables.expr import comparisons
 from dpfast.tables.expr.conversions import converted, shared_type
-from dpfast.tables.expr.function import TEXT, Type
+from dpfast.tables.expr.function import NUMBER, TEXT, Type
 from dpfast.tables.expr.terms import CHOICES, CONVERSIONS, FUNCTIONS, Term
 from dpfast.tables.options import TIME_COUNTS
 
 _Key = tuple[str, str, Type | None]
+# These keep a float32's relative precision, so their result is as good as a float32.
+_SCALING = ("*", "/", "negate", "abs", "number", "try_number", *CHOICES)
 
 
 class Evaluator:
@@ -50,6 +53,7 @@ class Evaluator:
         self.rows = rows
         self.reader = reader
         self._derived = derived
+        self._float32: dict[tuple[str, Type | None], bool | None] = {}
         self._plain: dict[str, pa.Array] = {}
         self._known: dict[_Key, tuple[pa.Array, pa.Array | None]] = {}  # with the rows skipped
 
@@ -79,6 +83,11 @@ class Evaluator:
             return pa.repeat(term.value[0], self.rows)
         if name in ("column", "derived"):
             return self._named(term)
+        if name in (*comparisons.TESTS, "in") and self._compares_float32(term):
+            cells, *others = (comparisons.as_float32(self.value(o)) for o in term.operands)
+            if name == "in":
+                return comparisons.is_among(NUMBER, cells, comparisons.as_float32(term.value))
+            return comparisons.compared(name, NUMBER, cells, others[0])
         if name in comparisons.TESTS and _is_plain_literal(term.operands[1]):
             cells, value = self.value(term.operands[0]), term.operands[1].value
             if cells.type == value.type:  # the usual filter needs no column of the literal
@@ -116,6 +125,28 @@ class Evaluator:
             for operand, cells in zip(term.operands, operands, strict=True)
         )
         return comparisons.compared(name, kind, first, second)
+
+    def _compares_float32(self, test: Term) -> bool:
+        """A constant beside a float32 means the nearest float32, as in pandas and DuckDB."""
+        if any(operand.kind is not NUMBER for operand in test.operands):
+            return False
+        found = set(map(self._is_float32, test.operands))
+        return found == ({True} if test.operator == "in" else {True, None})
+
+    def _is_float32(self, term: Term) -> bool | None:
+        """Return None for a constant, which has no precision of its own."""
+        if term.operator == "literal":
+            return None
+        if term.operator == "column":
+            is_typed = term.value not in self._inferred
+            return is_typed and plain_type(self.stored[term.value].type) == pa.float32()
+        if term.operator == "derived":
+            if (key := (term.value, term.kind)) not in self._float32:
+                self._float32[key] = self._is_float32(self._derived[key])
+            return self._float32[key]
+        values = term.operands[term.value if term.operator in CHOICES else 0 :]
+        found = set(map(self._is_float32, values)) - {None}
+        return (found == {True} and term.operator in _SCALING) if found else None
 
     def _resolved(self, term: Term) -> Term:
         while term.operator == "derived":

@@ -5,14 +5,14 @@ Names are compared as the readers match them, without regard to case or stray sp
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from dpfast.errors import ParameterError
 from dpfast.tables.expr.formulas import formulas_for, named
 from dpfast.tables.options import Columns, ReadOptions
 from dpfast.tables.syntax import MAX_TERMS, folded, parse
-from dpfast.tables.tree import Node, literal, written
+from dpfast.tables.tree import Node, Value, literal, written
 
 _HIDDEN = literal("...")
 _PATTERN_SYNTAX = re.compile(r"\\.|0-9|a-z|A-Z|\{[0-9,]+\}")
@@ -20,6 +20,7 @@ _PATTERN_SYNTAX = re.compile(r"\\.|0-9|a-z|A-Z|\{[0-9,]+\}")
 _NO_ONE = re.compile(
     r"\W*(?:-[0-9.]+|0|9+|n/?a|nan|nil|none|null|n|missing|unknown)?\W*", re.IGNORECASE
 )
+_LEAST_ID = 100_000  # a shorter number is hidden only beside a column of ids
 _CONNECTIVES = ("and", "or", "not")
 
 
@@ -44,7 +45,7 @@ def unit_definition(unit: str, unit_per: Sequence[str], options: ReadOptions) ->
     def defined(name: str) -> str:
         node = lineage.expanded(named(name, lineage.derived))
         if column_sources(name, options) & ids:
-            node = _blank(node, keep_shape=True)
+            node = _blank(node, lambda _: True, keep_shape=True)
         return str(node.value) if node.operator == "column" else written(node)
 
     first, *rest = map(defined, formulas.columns.unit_parts)
@@ -53,10 +54,15 @@ def unit_definition(unit: str, unit_per: Sequence[str], options: ReadOptions) ->
 
 def full_definition(name: str, options: ReadOptions) -> str:
     """Return text that is equal only for equal formulas. It may quote ids: never publish it."""
+    node = full_formula(name, options)
+    return str(node.value if node.operator == "column" else node)
+
+
+def full_formula(name: str, options: ReadOptions) -> Node:
+    """Return what a name stands for, in the folded names of the table's own columns."""
     formulas_for(Columns(name), replace(options, where=None))
     lineage = _Lineage(options)
-    node = _with_folded_names(lineage.expanded(named(name, lineage.derived)))
-    return str(node.value if node.operator == "column" else node)
+    return _with_folded_names(lineage.expanded(named(name, lineage.derived)))
 
 
 def _with_folded_names(node: Node) -> Node:
@@ -64,19 +70,24 @@ def _with_folded_names(node: Node) -> Node:
     return Node(node.operator, tuple(map(_with_folded_names, node.operands)), value)
 
 
-def publishable(options: ReadOptions, unit: str | None) -> ReadOptions:
-    """Return the options for showing: '...' replaces each value that could be someone's id."""
-    return publishable_filters(options, unit, ())[0]
-
-
-def publishable_filters(
-    options: ReadOptions, unit: str | None, filters: Sequence[str]
+def publishable(
+    options: ReadOptions,
+    id_columns: Iterable[str],
+    filters: Sequence[str] = (),
+    public_keys: Mapping[str, Container[str]] | None = None,
 ) -> tuple[ReadOptions, tuple[str, ...]]:
-    """As `publishable`, and return the filters of a job's tables likewise."""
-    if unit is None:
+    """Return the options and further filters for showing: '...' replaces what could name someone.
+
+    That is every value in a term that reads an id. In other terms it is all text and any long
+    integer, but for the public keys of the column that the term tests or defines.
+    """
+    nulls = tuple(sorted({w if _NO_ONE.fullmatch(w) else "..." for w in options.null_values}))
+    options = replace(options, null_values=nulls)
+    if options.show_filters:
         return options, tuple(filters)
     lineage = _Lineage(options)
-    ids = column_sources(unit, options)
+    ids = {source for name in id_columns for source in column_sources(name, options)}
+    keys = [(name, column_sources(name, options), own) for name, own in (public_keys or {}).items()]
     tests = [*filters, *filter(None, [options.where])]
     trees = [(None, parse(text)) for text in tests] + list(lineage.derived.items())
     # A term that reads an id may take the value that it compares from another derived column.
@@ -92,7 +103,11 @@ def publishable_filters(
     def hidden(node: Node, within: str | None) -> Node:
         if node.operator in _CONNECTIVES:
             return replace(node, operands=tuple(hidden(o, within) for o in node.operands))
-        return _blank(node) if within in secret or lineage.sources(node, within) & ids else node
+        sources = lineage.sources(node, within)
+        if within in secret or sources & ids:
+            return _blank(node, lambda _: True)
+        lists = [own for name, read, own in keys if name == within or sources == read]
+        return _blank(node, lambda v: _may_name(v) and not any(str(v) in own for own in lists))
 
     def shown(text: str, within: str | None = None) -> str:
         tree = parse(text)
@@ -101,10 +116,13 @@ def publishable_filters(
 
     derive = tuple((name, shown(text, name)) for name, text in options.derive)
     where = options.where and shown(options.where)
-    nulls = tuple(sorted({w if _NO_ONE.fullmatch(w) else "..." for w in options.null_values}))
-    return replace(options, derive=derive, where=where, null_values=nulls), tuple(
-        map(shown, filters)
-    )
+    return replace(options, derive=derive, where=where), tuple(map(shown, filters))
+
+
+def _may_name(value: Value) -> bool:
+    if isinstance(value, int | float):
+        return abs(value) >= _LEAST_ID and not value % 1 > 0  # infinity has no fraction
+    return bool(value)
 
 
 def _terms(node: Node) -> Iterator[Node]:
@@ -115,14 +133,14 @@ def _terms(node: Node) -> Iterator[Node]:
         yield node
 
 
-def _blank(node: Node, keep_shape: bool = False) -> Node:
-    """Hide the values. `keep_shape` spares those that say how ids are cut, and name no one."""
+def _blank(node: Node, hides: Callable[[Value], bool], keep_shape: bool = False) -> Node:
+    """Hide these values. `keep_shape` spares those that say how ids are cut, and name no one."""
     if node.operator == "literal":
-        return node if node.value is None or isinstance(node.value, bool) else _HIDDEN
+        return node if isinstance(node.value, bool | None) or not hides(node.value) else _HIDDEN
     operands = tuple(
         operand
         if keep_shape and index and _cuts(node.operator, operand)
-        else _blank(operand, keep_shape)
+        else _blank(operand, hides, keep_shape)
         for index, operand in enumerate(node.operands)
     )
     if node.operator == "in":  # nor is the length of a list shown

@@ -56,6 +56,7 @@ CONVERSIONS = {
     **dict.fromkeys(TIME_COUNTS, TIME),
 }
 CHOICES = ("if", "coalesce", "least", "greatest")
+_NULL = literal(None)
 _PYTHON_TYPES = {QUOTED: str, WHOLE: int}
 
 
@@ -166,6 +167,11 @@ class Checker:
         if name == "is_null" or name in CONVERSIONS:
             _check_count(node, 1, 1)
             return Term(name, kind, (self._term(node.operands[0], None),), shown(node.operands[0]))
+        if name == "not" and node.operands and _lists_null(node.operands[0]):
+            raise ParameterError(
+                f"{shown(node)} is never true. Leave out null: a missing value passes neither "
+                "in nor not in."
+            )
         if name == "-" and kind is DURATION:
             name = "time_between"
         elif name == "-" and kind is not None and kind is not NUMBER:
@@ -206,6 +212,9 @@ class Checker:
     def _comparison(self, node: Node) -> Term:
         _check_count(node, 2, None)
         left, *members = node.operands
+        if _lists_null(node) and (known := [each for each in members if each != _NULL]):
+            # As in SQL, a value that is not listed might be the missing one.
+            return self._term(call("or", call("in", left, *known), _NULL), TRUTH)
         literals = [operand for operand in node.operands if operand.operator == "literal"]
         if any(operand.value is None for operand in literals):
             raise ParameterError(f"{shown(node)} is never true. Write: x is null.")
@@ -231,6 +240,11 @@ class Checker:
         if listed:
             tests.append(Term("in", TRUTH, (self._term(left, kind),), literal_cells(listed, kind)))
         return tests[0] if len(tests) == 1 else Term("or", TRUTH, tuple(tests), ())
+
+
+def _lists_null(node: Node) -> bool:
+    members = node.operands[1:] if node.operator == "in" else ()
+    return any(each.operator == "literal" and each.value is None for each in members)
 
 
 def _values(choice: Node) -> tuple[Node, ...]:
