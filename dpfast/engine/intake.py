@@ -1,17 +1,19 @@
 """What every batch passes on its way in: the digest of the input, and the check for a unit."""
 
 import hashlib
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
 from dpfast.engine.arrays import Array
 from dpfast.engine.batches import may_have_nulls, nulls_of
-from dpfast.engine.chunks import NUMBER, UNIT, numbers_of
+from dpfast.engine.chunks import NUMBER, UNIT, chunk_rows, numbers_of, record_batch
 from dpfast.engine.encoding.hashing import column_seed, hashes_of, mixed, seed_for
 from dpfast.tables.arrays import from_numpy
 from dpfast.tables.casts.cells import MIXED, as_text
+from dpfast.tables.transform import Batch
 
 
 @dataclass
@@ -63,11 +65,19 @@ class Intake:
     digest: Digest = field(default_factory=Digest)
     rows_without_unit: int = 0
 
+    def digested(self, batch: Batch, names: Sequence[str]) -> pa.RecordBatch:
+        """Return a batch's rows. The digest takes their ids as spelled, as stored digests did."""
+        if self.salt is not None:
+            rows = record_batch(replace(batch, unit=batch.spelled_unit), names)
+            rows = rows.drop_columns([UNIT]) if self.has_row_numbers else rows
+            most = chunk_rows(len(names))
+            for start in range(0, batch.rows, most):
+                chunk = rows.slice(start, min(most, batch.rows - start))
+                self.digest += Digest.of(chunk, self.salt)
+        return record_batch(batch, names)
+
     def __call__(self, chunk: pa.RecordBatch) -> pa.RecordBatch:
         """Return the rows that have a unit."""
-        if self.salt is not None:
-            rows = chunk.drop_columns([UNIT]) if self.has_row_numbers else chunk
-            self.digest += Digest.of(rows, self.salt)
         if UNIT not in chunk.schema.names or not may_have_nulls(chunk[UNIT]):
             return chunk
         has_unit = chunk.filter(from_numpy(~nulls_of(chunk[UNIT])))

@@ -77,10 +77,15 @@ def report_tables(
 def _answers(
     batches: Iterable[Any], collection: Collection, collected: Collected
 ) -> Iterator[pa.Table]:
-    """Yield tables of the answers, the kept columns and, if there is one, the unit."""
+    """Yield tables of the answers, the kept columns and, if there is one, the unit.
+
+    For permanent answers, the id as it is spelled comes after the answers.
+    """
     for batch in batches:
         private = [*batch.items, *batch.numbers]
         public = [*batch.keys, *([] if batch.unit is None else [batch.unit])]
+        if collection.permanent:
+            public.insert(0, batch.spelled_unit)
         before, present = collected.rows, None
         collected.rows += batch.rows
         if batch.unit is not None and batch.unit.null_count:
@@ -102,8 +107,10 @@ def _randomized(
 ) -> Iterator[pa.Table]:
     """Put one column of reports in place of the answers."""
     randomizer, count = collection.scheme.randomizer, len(collection.private_names)
+    first_kept = count + bool(collection.permanent)
     for table in tables:
         for part in table.to_batches(rows_at_once(randomizer)):
-            reports = collection.randomize(part.columns[:count], part.columns[-1], rng)
-            arrays = [to_column(randomizer, reports), *part.columns[count:]]
-            yield pa.Table.from_arrays(arrays, [REPORT, *part.schema.names[count:]])
+            ids = part.columns[count] if collection.permanent else None
+            reports = collection.randomize(part.columns[:count], ids, rng)
+            arrays = [to_column(randomizer, reports), *part.columns[first_kept:]]
+            yield pa.Table.from_arrays(arrays, [REPORT, *part.schema.names[first_kept:]])

@@ -119,13 +119,13 @@ class Collection:
             raise StrayValue(first(bad), cell, column, wanted, cure)
         return [pc.if_else(bad, scalar(self.other).cast(values.type), values)], bad.true_count
 
-    def randomize(self, answers: Sequence[pa.Array], units: pa.Array, rng: Generator) -> Array:
+    def randomize(self, answers: Sequence[pa.Array], ids: pa.Array | None, rng: Generator) -> Array:
         randomizer = self.scheme.randomizer
         if isinstance(randomizer, Questions):
             return randomizer._reports(answers, rng)
         values = answers[0] if answers[0].type == pa.string() else to_numpy(answers[0])
         reports: Array = (
-            self.permanent.privatize(values, units, rng)
+            self.permanent.privatize(values, ids, rng)
             if self.permanent
             else randomizer.privatize(values, rng)
         )

@@ -14,8 +14,9 @@ from dpfast.local.tally import Tally
 from dpfast.parameters import whole
 from dpfast.sampling import Generator, secret_key
 
-# What may differ between two spellings of one id, such as " 7", "007" and "7.0".
-_SPELLING = r"[^\p{L}\p{N}]|0"
+# What may differ between two spellings of one id, such as " 700", "0700", "700.0" and "7e+02".
+# Java and Arrow differ on the lower case of a Greek sigma.
+_SPELLING, _EXPONENT = r"[^\p{L}\p{N}]|[0\u03c2\u03c3]", "e[0-9]*$"
 _PLACE = "dpfast_partition"
 
 
@@ -105,9 +106,11 @@ def _dealt(rows: Any, unit: str | None) -> Any:
     else:
         ids = rows.select(spark.quoted(unit))
         spark.check_collations(ids)
-        # All spellings of an id meet in one task, which reads them as one device or refuses them.
+        # All spellings of an id meet in one task, which reads them as one device.
         text = functions.lower(functions.col(spark.quoted(unit)).cast(types.StringType()))
-        device = functions.regexp_replace(text, _SPELLING, "")
+        device = functions.regexp_replace(
+            functions.regexp_replace(text, _SPELLING, ""), _EXPONENT, ""
+        )
     secret = functions.lit(secret_key(Generator()).hex())
     place = functions.sha2(functions.concat(secret, device.cast(types.StringType())), 256)
     # Without a number, Spark would merge partitions by their size, which the raw values set.

@@ -1,6 +1,6 @@
 """The types of a job's ids, keys and numbers. They follow from schemas and arguments alone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 import pyarrow as pa
 
@@ -128,6 +128,16 @@ def _is_whole(kind: pa.DataType) -> bool:
 
 def _number(whole: bool) -> pa.DataType:
     return pa.int64() if whole else pa.float64()
+
+
+def shared_id_type(types: Set[pa.DataType]) -> pa.DataType | None:
+    """Return the type in which to match ids that files store in several ways, if there is one."""
+    if len(types) < 2:
+        return None
+    if all(map(pa.types.is_signed_integer, types)):
+        return pa.int64()
+    have_text = all(is_numeric(kind) or kind in (pa.string(), pa.binary(16)) for kind in types)
+    return pa.string() if have_text else None
 
 
 def agreed(name: str, types: Mapping[str, pa.DataType], is_computed: bool) -> pa.DataType:

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
-from operator import itemgetter
 from typing import Any, Self
 
 import pyarrow as pa
@@ -19,10 +17,8 @@ from dpfast.tables.options import Columns, ReadOptions
 from dpfast.tables.readers.inputs import open_parts
 from dpfast.tables.readers.parts import Part, Piece, ReadRequest, naming
 from dpfast.tables.transform import Batch, Transform, shared_transform
-from dpfast.tables.whole_parts import Padding, Totals
 
 BATCH_ROWS = 1 << 20
-_REPORT_ROWS = 1 << 21  # twice what a spreadsheet holds; adding up more would slow large jobs
 _Read = tuple[Batch, str, float]  # with its part's name, and the share of the source that is done
 
 
@@ -96,24 +92,14 @@ class Source:
         self.skipped_cells = self.rows_read = 0
         consistency = Consistency()
         rows = min(rows, self._transform.formulas.most_rows)
-        columns = self._transform.formulas.columns
-        padding = Padding(columns.unit or "")
-        compares_ids = len(self._parts) > 1 and self._transform.checks_spelling
-        for place, reads in groupby(in_order(self._tasks(rows), self._threads), itemgetter(1)):
-            totals = Totals(columns.numbers if self.estimated_rows <= _REPORT_ROWS else ())
-            for batch, _, done in reads:
-                self.rows_read += batch.rows_read
-                self.skipped_cells += batch.skipped_cells
-                consistency.add(batch.evidence, place)
-                if self._progress is not None:
-                    self._progress(done)
-                if batch.rows:
-                    totals.add(batch)
-                    if compares_ids:
-                        padding.add(batch.unit_parts[0], place)
-                    yield batch
-            totals.check(place)
-        padding.check()
+        for batch, place, done in in_order(self._tasks(rows), self._threads):
+            self.rows_read += batch.rows_read
+            self.skipped_cells += batch.skipped_cells
+            consistency.add(batch.evidence, place)
+            if self._progress is not None:
+                self._progress(done)
+            if batch.rows:
+                yield batch
         self._is_read = True
 
     def has_rows(self) -> bool:

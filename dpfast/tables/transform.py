@@ -9,9 +9,10 @@ from typing import Self, TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dpfast.tables.casts.canonical import canonical
 from dpfast.tables.casts.cells import BadCell, CellReader, Evidence, is_true, plain
 from dpfast.tables.casts.exact import floats_of
-from dpfast.tables.casts.ids import DIGITS, SPELLING, as_id, composite_id
+from dpfast.tables.casts.ids import as_id, composite_id
 from dpfast.tables.casts.labels import as_label
 from dpfast.tables.casts.lists import joined
 from dpfast.tables.casts.matching import as_listed_key, matched_keys
@@ -20,8 +21,9 @@ from dpfast.tables.casts.numbers import as_number, note_parsed_numbers
 from dpfast.tables.expr.comparisons import is_numeric
 from dpfast.tables.expr.evaluation import Evaluator
 from dpfast.tables.expr.formulas import Formulas, formulas_for
+from dpfast.tables.id_tests import IdEvaluator, with_id_tests
 from dpfast.tables.options import Columns, ReadOptions
-from dpfast.tables.planning import Planner, agreed
+from dpfast.tables.planning import Planner, agreed, shared_id_type
 from dpfast.tables.readers.names import own_names
 from dpfast.tables.readers.parts import INFERRED, ReadRequest
 
@@ -36,11 +38,12 @@ class Batch:
     keys: tuple[pa.Array, ...]
     numbers: tuple[pa.Array, ...]
     skipped_cells: int = 0
-    unit_parts: tuple[pa.Array, ...] = ()  # the unit's column, then those of `unit_per`
+    unit_parts: tuple[pa.Array, ...] = ()  # the ids as spelled, then the columns of `unit_per`
     filters: tuple[pa.Array, ...] = ()  # never null
     items: tuple[pa.Array, ...] = ()
     rows_read: int = 0  # those of the period, before `where`
     evidence: Evidence = field(default_factory=dict)  # for `Consistency`; it quotes cells
+    spelled_unit: pa.Array | None = None  # `unit`, before it is put in canonical form
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,23 @@ class Transform:
 
     def with_id_forms_of(self, other: "Transform") -> Self:
         """Match ids as `other` does, for rows that no longer show how their files stored them."""
-        return replace(self, has_numeric_ids=other.has_numeric_ids, has_uuids=other.has_uuids)
+        new = replace(self, has_numeric_ids=other.has_numeric_ids, has_uuids=other.has_uuids)
+        return new if self.unites_spellings else new.testing_ids_of(new)
+
+    @property
+    def unites_spellings(self) -> bool:
+        """`types` keeps spellings apart as text, unless a file stores ids that have none."""
+        if (unit := self.formulas.columns.unit) is None:
+            return False
+        is_text = self.formulas.declared_type(unit) == pa.string()
+        return not is_text or self.has_numeric_ids or self.has_uuids
+
+    def testing_ids_of(self, other: "Transform") -> Self:
+        """Let tests of the unit of `other` match its ids as `other` does."""
+        if not other.unites_spellings:
+            return self
+        unit = other.formulas.label_terms[other.formulas.columns.unit_parts[0]]
+        return replace(self, formulas=with_id_tests(self.formulas, unit))
 
     def __call__(self, batch: pa.RecordBatch) -> Batch:
         formulas = self.formulas
@@ -85,7 +104,7 @@ class Transform:
             cells |= {name: joined(plain(cells[name])) for name in formulas.list_inputs}
         reader = CellReader(formulas.options, self.doubtful_point)
         words = formulas.words_missing if self.is_text else {}
-        table = Evaluator(cells, batch.num_rows, formulas.derived, reader, words, self.inferred)
+        table = IdEvaluator(cells, batch.num_rows, formulas.derived, reader, words, self.inferred)
         selections, rows_read = [], batch.num_rows
         try:
             for test in filter(None, [formulas.period, formulas.where]):
@@ -132,21 +151,13 @@ class Transform:
                 tuple(values.filter(kept) for values in arrays)
                 for arrays in (keys, parts, items, numbers, filters)
             )
-        unit = composite_id(parts) if columns.unit_per else next(iter(parts), None)
-        evidence = reader.evidence
-        if columns.unit is not None and not self.checks_spelling:
-            evidence = {key: cell for key, cell in evidence.items() if key[1] != SPELLING}
+        unit = spelled = _unit(parts)
+        if self.unites_spellings and (first := canonical(parts[0])) is not parts[0]:
+            unit = _unit([first, *parts[1:]])
+        skipped, evidence = reader.skipped, reader.evidence
         return Batch(
-            rows, unit, keys, numbers, reader.skipped, parts, filters, items, rows_read, evidence
+            rows, unit, keys, numbers, skipped, parts, filters, items, rows_read, evidence, spelled
         )
-
-    @property
-    def checks_spelling(self) -> bool:
-        """Beside numbers, 7.0 is read as 7. Were 7 there as text too, that would join two ids."""
-        if (unit := self.formulas.columns.unit) is None:
-            return False
-        is_open = self.has_numeric_ids or self.formulas.declared_type(unit) is None
-        return is_open and self.unit_part_types[0] == pa.string()
 
     def _label(
         self, table: Evaluator, name: str, kind: pa.DataType, cast: _Cast, may_encode: bool
@@ -159,8 +170,7 @@ class Transform:
             trial = CellReader(reader.options, reader.doubtful_point, name)
             with suppress(BadCell):
                 distinct = cast(without_null_values(plain(stored.dictionary), trial), kind, trial)
-                if not trial.skipped and all(way == DIGITS for _, _, way in trial.evidence):
-                    reader.evidence.update(trial.evidence)
+                if not trial.skipped and not trial.evidence:
                     if may_encode and self.formulas.columns.dictionaries:
                         return pa.DictionaryArray.from_arrays(stored.indices, distinct, safe=False)
                     return distinct.take(stored.indices)
@@ -177,6 +187,10 @@ class Transform:
             note_parsed_numbers(cells, reader)
         numbers = as_number(cells, reader)
         return numbers if numbers.type == kind else numbers.cast(kind, safe=False)
+
+
+def _unit(parts: Sequence[pa.Array]) -> pa.Array | None:
+    return composite_id(parts) if len(parts) > 1 else next(iter(parts), None)
 
 
 def plan_transform(
@@ -203,11 +217,15 @@ def shared_transform(
     tables = [public_keys] if isinstance(public_keys, pa.Table) else public_keys or []
     listed = {name: table[name] for table in tables for name in table.column_names}
 
-    def shared(name: str, type_in: Callable[[Planner, str], pa.DataType]) -> pa.DataType:
+    def shared(
+        name: str, type_in: Callable[[Planner, str], pa.DataType], is_id: bool = False
+    ) -> pa.DataType:
         term = formulas.label_terms[name]
         # A column of nulls alone has no type to disagree with.
         typed = [(place, plan) for place, plan in plans if plan.stored(term)[0] != pa.null()]
         types = {place: type_in(plan, name) for place, plan in typed or plans}
+        if is_id and (kind := shared_id_type(set(types.values()))):
+            return kind
         return agreed(name, types, term.operator != "column")
 
     def number(name: str) -> pa.DataType:
@@ -216,10 +234,10 @@ def shared_transform(
 
     columns = formulas.columns
     units = [formulas.label_terms[name] for name in columns.unit_parts[:1]]
-    return Transform(
+    transform = Transform(
         formulas,
         {name: field.name for name, field in parts[0][1].items()},
-        tuple(shared(name, Planner.unpublished) for name in columns.unit_parts),
+        tuple(shared(n, Planner.unpublished, n == columns.unit) for n in columns.unit_parts),
         tuple(shared(key, lambda plan, n: plan.key(n, listed.get(n))) for key in columns.keys),
         tuple(shared(name, Planner.unpublished) for name in columns.items),
         tuple(map(number, columns.numbers)),
@@ -230,3 +248,4 @@ def shared_transform(
             name for name, field in parts[0][1].items() if INFERRED in (field.metadata or {})
         ),
     )
+    return transform.testing_ids_of(transform)

@@ -116,6 +116,8 @@ def test_a_joined_table_is_filtered_and_derived_before_the_join():
         ([7, 8], ["7", "8.0"], {}),
         (pa.array([7, 8], pa.int8()), [7, 8, 300], {}),
         ([7.0, 8.0], [7, 8], {}),
+        (["007", "8.0"], [7, 8], {}),
+        (["7.0", "8.0"], ["7", "8"], {}),
         (["007", "8.0"], ["7", "8"], {"types": {"u": "int"}}),
         ([datetime.date(2020, 1, 7), datetime.date(2020, 1, 8)], ["2020-01-07", "2020-01-08"], {}),
     ],
@@ -125,13 +127,9 @@ def test_keys_of_different_types_match(ours, theirs, reading, public):
     assert joined({"u": ours}, [join], [], **reading) == {(): 2}
 
 
-@pytest.mark.parametrize(
-    ("ours", "theirs"),
-    [(["007", "7"], [7]), (["7.0"], ["7"]), ([7], [datetime.date(2020, 1, 7)])],
-)
-def test_ids_that_may_or_may_not_match_are_refused(ours, theirs):
+def test_ids_that_cannot_be_compared_are_refused():
     with pytest.raises(DataError, match="--type u:int"):
-        joined({"u": ours}, [Join({"u": theirs}, on="u")], [])
+        joined({"u": [7]}, [Join({"u": [datetime.date(2020, 1, 7)]}, on="u")], [])
 
 
 def test_files_join_by_their_own_headers(tmp_path):
@@ -144,16 +142,6 @@ def test_files_join_by_their_own_headers(tmp_path):
     ]
     expected = {("Namibia", "30"): 1, (None, "40"): 1, (None, None): 1}
     assert joined(tmp_path / "a.csv", joins, ["name", "age"]) == expected
-
-
-def test_a_join_does_not_hide_ids_that_lost_their_padding(tmp_path):
-    (tmp_path / "a.csv").write_text("u,p\n007,1\n123,1\n")
-    (tmp_path / "b.csv").write_text("u,p\nNA,1\n7,1\n")
-    joins = [Join(pa.table({"p": [1], "kind": ["toy"]}), on="p", public=True)]
-    with pytest.raises(DataError, match="one person may appear as two"):
-        joined(tmp_path, joins, ["kind"])
-    limits = Limits(1, 1)
-    assert joined(tmp_path, joins, ["kind"], limits=limits, types={"u": "int"}) == {("toy",): 2}
 
 
 def people_in(folder, first, second, **reading):
@@ -170,25 +158,22 @@ def people_in(folder, first, second, **reading):
 
 
 @pytest.mark.parametrize("where", [None, "p = 1", "kind = 'toy'"])
-def test_an_id_of_letters_does_not_hide_lost_padding_in_a_join(tmp_path, where):
-    with pytest.raises(DataError, match="one person may appear as two"):
-        people_in(tmp_path, "007,1 123,1 guest,2", "7,1", where=where)
+def test_a_join_unites_ids_that_lost_their_padding(tmp_path, where):
+    assert people_in(tmp_path, "007,1 123,1 guest,2", "7,1", where=where) == 2
 
 
-@pytest.mark.parametrize(("odd", "message"), [("0", "appear as two"), ("1.23E+15", r"In .*b\.csv")])
-def test_ids_that_where_drops_do_not_stop_a_join(tmp_path, odd, message):
-    files = "007,1 123,1", f"124,1 {odd},2"
+def test_ids_that_where_drops_do_not_stop_a_join(tmp_path):
+    files = "007,1 123,1", "124,1 1.23E+15,2"
     assert people_in(tmp_path, *files, where="p = 1") == 3
-    with pytest.raises(DataError, match=message):
+    with pytest.raises(DataError, match="lost digits"):
         people_in(tmp_path, *files)
 
 
 def test_a_join_keeps_one_person_whose_files_store_the_id_in_different_types(tmp_path):
     text, person = {"types": {"u": "text"}}, uuid.UUID(int=2**127 + 0xABC)
-    with pytest.raises(DataError, match="starts with a zero"):
-        people_in(tmp_path, ["007", "123"], [7], **text)
-    with pytest.raises(DataError, match="one person may appear as two"):
-        people_in(tmp_path, ["7.0"], [7], **text)
+    for reading in ({}, text):
+        assert people_in(tmp_path, ["007", "123"], [7], **reading) == 2
+        assert people_in(tmp_path, ["7.0"], [7], **reading) == 1
     assert people_in(tmp_path, ["7.0"], [7], types={"u": "int"}) == 1
     assert people_in(tmp_path, [person.hex], pa.array([person.bytes], pa.uuid()), **text) == 1
 

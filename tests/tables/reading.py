@@ -13,10 +13,10 @@ def opened(data, unit=None, by=(), numbers=(), keys=None, threads=1, **arguments
 
 
 def rows_of(source):
-    """Return a tuple for each row: its unit, keys and numbers, with None for NaN."""
+    """Return a tuple for each row: its id as spelled, keys and numbers, with None for NaN."""
     rows = []
     for batch in source.batches():
-        units = [] if batch.unit is None else [batch.unit]
+        units = [] if batch.unit is None else [batch.spelled_unit]
         arrays = [*units, *batch.keys, *batch.numbers]
         types = [source.unit_type] * len(units) + [*source.key_types, *source.number_types]
         assert [array.type for array in arrays] == types
@@ -33,3 +33,9 @@ def read(*arguments, **options):
 
 def column(*arguments, **options):
     return [value for (value,) in read(*arguments, **options)]
+
+
+def units_of(data, unit, **options):
+    """Return each row's id in canonical form."""
+    with opened(data, unit, **options) as source:
+        return [cell for batch in source.batches() for cell in batch.unit.to_pylist()]

@@ -10,7 +10,7 @@ from dpfast import DataError
 from dpfast.tables.options import Columns, read_options
 from dpfast.tables.readers.parts import GAPPED_INTEGERS
 from dpfast.tables.transform import plan_transform
-from tests.tables.reading import column, opened
+from tests.tables.reading import column, opened, units_of
 
 UUID = uuid.UUID(int=0xABCDEF << 90)
 
@@ -75,7 +75,7 @@ def test_ids_that_lost_digits_are_refused(cells, types):
 
 def test_ids_that_only_look_rounded_are_read():
     ids = ["12e45678", "1e+05", "1.2345678E7", "a.b+c@example.org"]
-    assert column({"u": ids}, "u") == ids
+    assert units_of({"u": ids}, "u") == ["12e45678", "100000", "12345678", "a.b+c@example.org"]
 
 
 @pytest.mark.parametrize("keys", [[1, 2], [1.0, 2.0], ["1", "2"], ["1", "2.5"]])

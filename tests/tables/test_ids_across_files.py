@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from dpfast.errors import DataError
-from tests.tables.reading import column
+from tests.tables.reading import column, units_of
 
 ID = uuid.UUID("0a1b2c3d-0000-4000-8000-00000000abcd")
 
@@ -22,18 +22,16 @@ def test_text_matches_a_uuid_however_it_is_written(tmp_path, text):
     assert column(folder, "u", types={"u": "text"}) == [str(ID)] * 2
 
 
-def test_padded_ids_beside_numbers_are_refused_as_text(tmp_path):
+def test_padded_ids_match_stored_numbers(tmp_path):
     folder = two_files(tmp_path, "007", [7])
-    with pytest.raises(DataError, match="starts with a zero"):
-        column(folder, "u", types={"u": "text"})
+    assert units_of(folder, "u") == units_of(folder, "u", types={"u": "text"}) == ["7", "7"]
     assert column(folder, "u", types={"u": "int"}) == [7, 7]
 
 
 def test_a_decimal_export_has_whole_ids(tmp_path):
     folder = two_files(tmp_path, "0E-10\n7.0000000000", ["7"])
     assert column(folder, "u", types={"u": "int"}) == [0, 7, 7]
-    with pytest.raises(DataError, match="one person may appear as two"):
-        column(two_files(tmp_path, "7.0000000000", ["7"]), "u")
+    assert units_of(folder, "u") == ["0", "7", "7"]
 
 
 @pytest.mark.parametrize("copy", ["backup/a.csv", "a.csv.swp", "#a.csv#"])

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from dpfast import DataError, ParameterError
-from tests.tables.reading import column, opened, read, rows_of
+from tests.tables.reading import column, opened, read, rows_of, units_of
 
 DATA = {"id": [1, 2, 3], "g": ["a", None, "b"], "x": [1.5, None, 3.0], "other": [[1], [2], [3]]}
 TABLE = pa.table(DATA)
@@ -153,15 +153,13 @@ def test_one_person_never_becomes_two(tmp_path, suffix):
     for name, value in (("a", 17850), ("b", 17850.0)):
         frame = pd.DataFrame({"id": [value]})
         getattr(frame, f"to_{suffix}")(tmp_path / f"{name}.{suffix}", index=False)
-    with pytest.raises(DataError, match=r"--type id:int \(types="):
-        read(tmp_path, "id")
+    assert units_of(tmp_path, "id") == ["17850", "17850"]
     assert column(tmp_path, "id", types={"id": "int"}) == [17850, 17850]
 
 
 def test_ids_with_a_decimal_comma_are_matched_but_thousands_are_not_guessed(save):
     paths = [save("id,x\n17850.0,1\n", "a.csv"), save("id;x\n17850,0;1\n", "b.csv")]
-    with pytest.raises(DataError, match="may appear as two"):
-        read(paths, "id")
+    assert units_of(paths, "id") == ["17850", "17850"]
     assert column(paths, "id", types={"id": int}) == [17850, 17850]
     with pytest.raises(DataError, match="not a whole number"):
         read(save("id;x\n17.000;1\n"), "id", types={"id": int})
@@ -189,15 +187,6 @@ def test_a_huge_row_group_streams_on_one_thread(tmp_path):
             assert threading.active_count() <= threads
             total += int(batch.unit.to_numpy().sum())
     assert total == rows * (rows - 1) // 2
-
-
-@pytest.mark.parametrize("other", ["17850.0", "17,850", "1.7850E+04"])
-def test_two_spellings_of_ids_are_refused_in_any_batch_and_in_frames(other):
-    for ids in (["17850", "a.b", other], [other, "10.0.0.1", "17850"]):
-        with opened({"id": ids}, "id") as source, pytest.raises(DataError, match="appear as two"):
-            list(source.batches(1))
-        assert column({"id": ids}, "id", types={"id": str}) == ids
-        assert column({"id": ids[1:]}, "id") == ids[1:]
 
 
 def test_a_float_that_lost_digits_is_not_an_id():

@@ -14,7 +14,7 @@ from dpfast.engine.backends.loading import Dataset, Loading
 from dpfast.engine.backends.spill import Spill
 from dpfast.engine.batches import compacted, concatenated
 from dpfast.engine.budget import MemoryBudget, memory_budget
-from dpfast.engine.chunks import UNIT, in_chunks, record_batch, schema_by_role
+from dpfast.engine.chunks import UNIT, in_chunks, schema_by_role
 from dpfast.engine.encoding.hashing import seed_for
 from dpfast.engine.exact import ExactAggregates
 from dpfast.engine.intake import Intake, row_hashes
@@ -51,7 +51,7 @@ def load(data: Any, loading: Loading, cleanup: ExitStack) -> Dataset:
         intake = Intake(salt, has_row_numbers=columns.unit != loading.columns.unit)
         # The readers hold a few batches at once, so wide rows come in shorter ones.
         most = min(BATCH_ROWS, max(budget.for_sums // (8 * len(schema) + 8), 1024))
-        batches = (record_batch(batch, schema.names) for batch in source.batches(most))
+        batches = (intake.digested(batch, schema.names) for batch in source.batches(most))
         chunks = map(intake, in_chunks(batches))
         rows = LocalRows(chunks, schema, loading.secret, budget, threads, cleanup)
         if joined is not None:

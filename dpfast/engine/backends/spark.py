@@ -24,7 +24,7 @@ from dpfast.engine.backends.parcels import (
 )
 from dpfast.engine.backends.spark_scan import WORKER_MEMORY, SparkRows
 from dpfast.engine.budget import memory_budget
-from dpfast.engine.chunks import UNIT, in_chunks, record_batch, schema_by_role
+from dpfast.engine.chunks import UNIT, in_chunks, schema_by_role
 from dpfast.engine.encoding.hashing import seed_for
 from dpfast.engine.intake import Digest, Intake
 from dpfast.engine.joins.plan import JoinPlan, plan_joins
@@ -196,7 +196,7 @@ def _read(
 
     def chunks() -> Batches:
         for batch in map(transform, in_chunks(batches)):
-            rows = intake(record_batch(batch, schema.names))
+            rows = intake(intake.digested(batch, schema.names))
             summary.rows_read += batch.rows_read
             summary.rows += rows.num_rows
             summary.skipped_cells += batch.skipped_cells

@@ -7,10 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dpfast.errors import DataError
+from dpfast.tables.casts.canonical import canonical, in_digits
 from dpfast.tables.casts.cells import CellReader
-from dpfast.tables.casts.ids import SPELLING, as_id, composite_id
+from dpfast.tables.casts.ids import as_id, check_digits, composite_id
 from dpfast.tables.casts.labels import as_label
-from dpfast.tables.casts.spellings import Consistency
+from dpfast.tables.expr.comparisons import is_numeric
 from dpfast.tables.options import Columns, ReadOptions
 from dpfast.tables.transform import Transform, plan_transform
 
@@ -27,6 +28,11 @@ class Side:
     doubtful_point: bool
     names: Sequence[str]
     units: int
+    unit: str | None  # the column of ids, which a public join may compare too
+
+    @property
+    def unites_spellings(self) -> bool:
+        return self.unit is not None and self.transform(Columns(self.unit)).unites_spellings
 
     def transform(self, columns: Columns) -> Transform:
         plan = plan_transform(self.schema, columns, replace(self.options, where=None))
@@ -38,6 +44,7 @@ class _Comparison:
     name: str
     kind: pa.DataType
     is_unit: bool
+    is_canonical: bool
     # Text that no `types` entry settles may spell one number in two ways.
     is_open_text: bool
     beside_numbers: bool
@@ -50,10 +57,8 @@ class Keys:
     Either is null if any of its parts is, and null matches nothing.
     """
 
-    place: str
     transform: Transform
     comparisons: Sequence[_Comparison]
-    consistency: Consistency
 
     def __call__(self, rows: pa.RecordBatch) -> tuple[pa.Array | None, pa.Array]:
         batch = self.transform(rows)
@@ -72,18 +77,18 @@ class Keys:
                 "is text, which may or may not be the number that the joined table has",
                 _cure(comparison.name),
             )
-        if cells.type != comparison.kind:
-            cells = (as_id if comparison.is_unit else as_label)(cells, comparison.kind, reader)
         if comparison.is_open_text:
-            as_id(cells, comparison.kind, reader)
-            spellings = {key: cell for key, cell in reader.evidence.items() if key[1] == SPELLING}
-            self.consistency.add(spellings, self.place)
-        return cells
+            check_digits(cells, reader)
+            cells = in_digits(cells)
+        if cells.type != comparison.kind:
+            if comparison.is_canonical and is_numeric(comparison.kind):
+                cells = canonical(cells)
+            cells = (as_id if comparison.is_unit else as_label)(cells, comparison.kind, reader)
+        return canonical(cells) if comparison.is_canonical else cells
 
 
 def keys_of(left: Side, right: Side) -> tuple[Keys, Keys]:
-    sides, consistency = (left, right), Consistency()
-    plans = [side.transform(_columns(side)) for side in sides]
+    plans = [side.transform(_columns(side)) for side in (left, right)]
     comparisons = []
     for place, (name, other) in enumerate(zip(left.names, right.names, strict=True)):
         ours, theirs = ((*plan.unit_part_types, *plan.item_types)[place] for plan in plans)
@@ -96,13 +101,17 @@ def keys_of(left: Side, right: Side) -> tuple[Keys, Keys]:
                 f'Column "{name}" is {ours} in {left.place}, but "{other}" is {theirs} in '
                 f"{right.place}.\n{_cure(name)}"
             )
-        is_open = kind == pa.string() and declared is None
-        beside_numbers = is_open and theirs != pa.string()
-        comparisons.append(_Comparison(name, kind, is_unit, is_open, beside_numbers))
-    first, second = (
-        Keys(side.place, plan, comparisons, consistency)
-        for side, plan in zip(sides, plans, strict=True)
-    )
+        # For the same reason, the data alone decides whether spellings are united.
+        is_free = declared is None or (is_unit and kind == pa.string())
+        is_canonical = is_free and name == left.unit and left.unites_spellings
+        is_open = not is_canonical and declared is None
+        # The parts of a unit after its id are told apart by their spelling.
+        is_open_text = is_open and kind == pa.string() and not is_unit and ours == theirs
+        beside_numbers = is_open and kind == pa.string() and theirs != pa.string()
+        comparisons.append(
+            _Comparison(name, kind, is_unit, is_canonical, is_open_text, beside_numbers)
+        )
+    first, second = (Keys(plan, comparisons) for plan in plans)
     return first, second
 
 

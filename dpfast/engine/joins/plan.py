@@ -16,9 +16,10 @@ from dpfast.errors import DataError, ParameterError
 from dpfast.tables.expr.formulas import formulas_for
 from dpfast.tables.joins import Join, compared_columns
 from dpfast.tables.options import Columns, ReadOptions
+from dpfast.tables.owners import OwnerCheck, owner_checks
 from dpfast.tables.readers.parts import ReadRequest
 from dpfast.tables.syntax import folded
-from dpfast.tables.transform import Transform, plan_transform, shared_transform
+from dpfast.tables.transform import Transform, shared_transform
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class JoinPlan:
     # What to read from the joined rows, and their schema.
     columns: Columns
     schema: pa.Schema
-    # Reads the data's ids, if it has several files. The joined rows hide how each spells them.
+    # Reads the data's ids, if it has several files. The joined rows hide how each stores them.
     ids: Transform | None
 
     @property
@@ -58,7 +59,13 @@ def plan_joins(data: Any, loading: Loading, cleanup: ExitStack) -> JoinPlan:
     lefts = _inputs(reading, [name for pairs in compared for name, _ in pairs])
     wanted = dict.fromkeys((*formulas_for(columns, reading).inputs, *lefts))
     others = [name for name in wanted if name not in own]
-    opened = [_open(join, others, loading, cleanup) for join in joins]
+    # Each joined table's name for the unit's column, if it is joined on that.
+    their_ids = [[right for left, right in pairs if left == columns.unit][:1] for pairs in compared]
+    owner, *owners = owner_checks(joins, columns.unit_parts, reading)
+    opened = [
+        _open(join, each, others, ids, loading, cleanup)
+        for join, each, ids in zip(joins, owners, their_ids, strict=True)
+    ]
 
     # Look for a joined table's columns in the data too, to refuse a name that both have.
     added = [name for each in opened for name in each.sources]
@@ -68,9 +75,11 @@ def plan_joins(data: Any, loading: Loading, cleanup: ExitStack) -> JoinPlan:
         optional=frozenset(added),
         threads=loading.threads,
     )
-    table = open_table(data, request, cleanup)
+    request = owner.widened(request)
+    table = open_table(data, request, cleanup, _inputs(reading, columns.unit_parts[:1]))
+    owner.check(table.name, table.schema.names)
     schema = table.schema
-    side = Side(table.name, schema, reading, table.doubtful_point, (), 0)
+    side = Side(table.name, schema, reading, table.doubtful_point, (), 0, columns.unit)
     period = Filter(side.transform(Columns(filters=periods)) if periods else None)
     ids = _ids(table, columns.unit, reading) if columns.unit and len(table.parts) > 1 else None
     if columns.unit is None and joins:
@@ -92,17 +101,19 @@ def plan_joins(data: Any, loading: Loading, cleanup: ExitStack) -> JoinPlan:
 
 
 def _ids(table: Table, unit: str, reading: ReadOptions) -> Transform:
-    """Read the ids of the rows that pass `where`, or of all rows if it needs a joined column."""
-    columns, unfiltered = Columns(unit=unit), replace(reading, where=None)
-    is_own = {*_inputs(reading, (), [reading.where])} <= {*table.schema.names}
-    formulas = formulas_for(columns, unfiltered)
+    formulas = formulas_for(Columns(unit=unit), replace(reading, where=None))
     files = [(part.name, {n: part.fields[n] for n in formulas.inputs}) for part in table.parts]
-    stored = shared_transform(formulas, files, None)
-    ids = plan_transform(table.schema, columns, reading if is_own else unfiltered)
-    return replace(ids.with_id_forms_of(stored), doubtful_point=table.doubtful_point)
+    return shared_transform(formulas, files, None)
 
 
-def _open(join: Join, wanted: Iterable[str], loading: Loading, cleanup: ExitStack) -> _Opened:
+def _open(
+    join: Join,
+    owner: OwnerCheck,
+    wanted: Iterable[str],
+    ids: Sequence[str],
+    loading: Loading,
+    cleanup: ExitStack,
+) -> _Opened:
     options, period = _inherited(join, loading.reading), loading.columns.period
     is_dated = bool(period and loading.dated_joins and not join.public)
     filters = tuple(filter(None, [options.where, period if is_dated else None]))
@@ -124,7 +135,8 @@ def _open(join: Join, wanted: Iterable[str], loading: Loading, cleanup: ExitStac
         threads=loading.threads,
         is_public=join.public,
     )
-    table = open_table(join.data, request, cleanup)
+    table = open_table(join.data, owner.widened(request), cleanup, ids)
+    owner.check(table.name, table.schema.names)
     for name in set(dates) - set(table.schema.names):
         raise ParameterError(
             f'The private table {table.name} has no column "{name}", so its rows belong to no '
@@ -151,7 +163,11 @@ def _inherited(join: Join, reading: ReadOptions) -> ReadOptions:
 
 def _step(join: Join, left: Side, opened: _Opened, names: Sequence[str], secret: bytes) -> Step:
     table, options = opened.table, opened.options
-    right = Side(table.name, table.schema, options, table.doubtful_point, names, left.units)
+    unit = names[left.names.index(left.unit)] if left.unit in left.names else None
+    right = Side(table.name, table.schema, options, table.doubtful_point, names, left.units, unit)
+    tests = right.transform(Columns(filters=opened.filters)) if opened.filters else None
+    if tests and unit and left.unites_spellings:
+        tests = tests.testing_ids_of(right.transform(Columns(unit)))
     # The columns that the join itself derives or types are made now. The rest stay as stored.
     converted = dict(options.derive).keys() | dict(join.reading.types).keys()
     outputs = tuple(name for name in dict.fromkeys(opened.sources.values()) if name in converted)
@@ -167,7 +183,7 @@ def _step(join: Join, left: Side, opened: _Opened, names: Sequence[str], secret:
     return Step(
         table.schema,
         *keys_of(left, right),
-        Filter(right.transform(Columns(filters=opened.filters)) if opened.filters else None),
+        Filter(tests),
         derived,
         opened.sources,
         PartitionedJoin(left.schema, added, join.how == "left", not join.public, secret),

@@ -11,13 +11,11 @@ from dpfast.engine.backends.loading import Loading
 from dpfast.engine.budget import MemoryBudget
 from dpfast.engine.joins.plan import plan_joins
 from dpfast.engine.joins.steps import ROW_NUMBER, numbered
-from dpfast.errors import DataError, ParameterError
-from dpfast.tables.casts.cells import BadCell
+from dpfast.errors import ParameterError
 from dpfast.tables.readers.parts import Part, Piece
 from dpfast.tables.source import Source
 from dpfast.tables.spark import is_spark_frame
 from dpfast.tables.transform import plan_transform
-from dpfast.tables.whole_parts import Padding
 
 _PLACE = "the joined rows"
 
@@ -61,15 +59,8 @@ class JoinedSource:
 
     def _data(self) -> Iterator[pa.RecordBatch]:
         assert self._plan.data.batches is not None
-        ids, padding = self._plan.ids, Padding(self.columns.unit or "")
-        for batch, place, done in self._plan.data.batches():
+        for batch, _, done in self._plan.data.batches():
             rows = self._plan.period(batch)
-            if ids and ids.checks_spelling and rows.num_rows:
-                try:
-                    padding.add(ids(rows).unit_parts[0], place)
-                except BadCell as error:
-                    raise DataError(f"In {place}: {error}") from None
             self.rows_read += rows.num_rows
             self._done = done
             yield rows
-        padding.check()

@@ -1,6 +1,6 @@
 """One table of a join, as batches of its own cells with one schema."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from dpfast.errors import DataError
 from dpfast.runtime.threads import in_order
-from dpfast.tables.casts.cells import as_text, plain, plain_type
-from dpfast.tables.planning import agreed
+from dpfast.tables.casts.cells import MIXED, as_text, plain, plain_type
+from dpfast.tables.planning import agreed, shared_id_type
 from dpfast.tables.readers.inputs import open_parts
 from dpfast.tables.readers.names import own_names
 from dpfast.tables.readers.parts import Part, Piece, ReadRequest, naming
@@ -44,12 +44,15 @@ class Table:
         return (batch for batch, *_ in self.batches())
 
 
-def open_table(data: Any, request: ReadRequest, cleanup: ExitStack) -> Table:
+def open_table(
+    data: Any, request: ReadRequest, cleanup: ExitStack, ids: Container[str] = ()
+) -> Table:
+    """Files may store the columns `ids` in different types."""
     if is_spark_frame(data):
         return spark_table(data, request)
     parts, paths = open_parts(data, request, cleanup)
     found = [name for name in request.names if any(name in part.fields for part in parts)]
-    schema = pa.schema([_shared_field(name, parts, request) for name in found])
+    schema = pa.schema([_shared_field(name, parts, request, name in ids) for name in found])
 
     def batches() -> Iterator[_Read]:
         return in_order(_tasks(parts, schema), request.threads)
@@ -75,13 +78,15 @@ def from_spark(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator
         yield batch.rename_columns(schema.names).cast(schema) if schema.names else batch.select([])
 
 
-def _shared_field(name: str, parts: Sequence[Part], request: ReadRequest) -> pa.Field:
+def _shared_field(name: str, parts: Sequence[Part], request: ReadRequest, is_id: bool) -> pa.Field:
     for part in parts:
         if name not in part.fields:
             raise DataError(f'{part.name} has no column "{name}", which the other files have.')
     typed = [part for part in parts if part.fields[name].type != pa.null()] or parts
     types = {part.name: plain_type(part.fields[name].type) for part in typed}
-    if len(set(types.values())) > 1 and request.options.type_of(name) is not None:
+    kinds = set(types.values())
+    are_ids = is_id and shared_id_type({pa.string(), *kinds} - {MIXED}) is not None
+    if len(kinds) > 1 and (are_ids or request.options.type_of(name) is not None):
         return pa.field(name, pa.string())
     return typed[0].fields[name].with_name(name).with_type(agreed(name, types, False))
 

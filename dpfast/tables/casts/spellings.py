@@ -2,7 +2,6 @@
 
 from dpfast.errors import DataError
 from dpfast.tables.casts.cells import Evidence
-from dpfast.tables.casts.ids import SPELLING
 from dpfast.tables.casts.numbers import CURRENCY, DECIMAL_MARK
 
 
@@ -27,18 +26,8 @@ def _problem(column: str, topic: str, ways: dict[str, str]) -> str:
             f'Column "{column}" has {first} and {second}, so its decimal mark is not clear.\n'
             "Name it: --decimal . or --decimal , (decimal=)."
         )
-    if topic == CURRENCY:
-        return (
-            f'Column "{column}" has {first} and {second}, which are in different currencies.\n'
-            "Convert them to one, or keep one with --where (where=)."
-        )
-    assert topic == SPELLING
-    cure = (
-        "Export the ids again as plain digits, or pass"
-        if ways.keys() & {"exponent", "thousands"}
-        else f'Say how to match them: --type {column}:int (types={{"{column}": "int"}}), or'
-    )
+    assert topic == CURRENCY
     return (
-        f'Column "{column}" has ids like {first} and like {second}, so one person may appear as '
-        f"two.\n{cure} --type {column}:text to keep them apart."
+        f'Column "{column}" has {first} and {second}, which are in different currencies.\n'
+        "Convert them to one, or keep one with --where (where=)."
     )
