@@ -30,6 +30,10 @@ ASSUMED_GROUPS = 20
 SMALLEST_SHARE = 0.01
 """As a fraction of an equal share. A table that others determine is still measured."""
 
+MOST_LISTED_NOISE = 5
+"""As a multiple of the noise at an equal share, for a table of listed groups. A finer table
+determines it only if the finer one's keys miss no row."""
+
 
 @dataclass(frozen=True)
 class Demand:
@@ -58,11 +62,13 @@ def allocate(
     costs = effects.by_effect(np.array([d.weight * d.bins for d in demands], float))
     efficiency = np.array([d.sensitivity for d in demands], float) ** -2
     shares = np.full(len(demands), 1 / len(demands))
+    listed = MOST_LISTED_NOISE ** (-2 / power)
+    least = np.array([listed if d.by and not d.selected else SMALLEST_SHARE for d in demands])
     for _ in range(1000):
         precisions = effects.by_effect(efficiency * shares**power)
         gains = effects.by_demand(costs / precisions**2) * efficiency * shares ** (power - 1)
         wanted = shares * gains ** (1 / (power + 1))
-        wanted = np.maximum(wanted / wanted.sum(), SMALLEST_SHARE / len(demands))
+        wanted = np.maximum(wanted / wanted.sum(), least / len(demands))
         shares, previous = wanted / wanted.sum(), shares
         if np.abs(shares / previous - 1).max() < 1e-6:
             break

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from dpfast.aggregation.estimators.estimate import Estimate
 from dpfast.aggregation.estimators.rollup import Addend
 from dpfast.aggregation.explain import Explainer
-from dpfast.aggregation.method import TableEstimates
+from dpfast.aggregation.method import Outline, TableEstimates
 from dpfast.aggregation.metrics import Units
 from dpfast.aggregation.plan import Plan
 from dpfast.aggregation.release import Contents, Release
@@ -32,8 +33,10 @@ def estimate(
     releases = {}
     for table, grouping, found in zip(request.tables, groupings, estimates, strict=True):
         groups = 1 if grouping.keys is None else grouping.keys.num_rows
-        explanation = explainer.explanation(table, found.outline, empty=not groups)
-        remainder = request.has_remainder_row(table)
+        remainder, outline = found.remainder, found.outline
+        if grouping.remainder and not table.selects_groups:
+            outline = _with_unlisted(outline, table, remainder)
+        explanation = explainer.explanation(table, outline, empty=not groups)
         columns, addends, floored = _keys(table, grouping, remainder), {}, []
         for metric in table.metrics:
             # Rounding or raising a reconciled value would break the agreement.
@@ -54,6 +57,15 @@ def estimate(
         )
         releases[table.name] = Release(contents)
     return releases
+
+
+def _with_unlisted(outline: Outline, table: Query, shown: bool) -> Outline:
+    rows = f"whose {' or '.join(table.by)} is not among the listed groups"
+    if shown:
+        caveat = f"The row marked withheld holds all the rows {rows}."
+        return replace(outline, caveats=(*outline.caveats, caveat))
+    sentence = f"Rows {rows} are left out: there are none, or too few to tell from the noise."
+    return replace(outline, left_out=(*outline.left_out, sentence))
 
 
 def _keys(table: Query, grouping: Grouping, remainder: bool) -> dict[str, pa.Array]:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from dpfast.aggregation.keys import crossed, projections
+from dpfast.aggregation.keys import crossed
 from dpfast.aggregation.request import Request
 from dpfast.engine.exact import ExactAggregates
 from dpfast.engine.spec import Grouping, ScanSpec
@@ -75,8 +75,8 @@ def groupings_of(opened: OpenData | None, request: Request) -> list[Grouping]:
     groupings = []
     for table in request.tables:
         keys = crossed(listed, table.by) if listed and table.by and table.listed_groups else None
-        inside = projections(listed, request.listed_columns(table)) if request.is_job else []
-        groupings.append(Grouping(table.by, (), keys, where=table.where, inside=tuple(inside)))
+        remainder = keys is not None and request.measures_remainder(table)
+        groupings.append(Grouping(table.by, (), keys, remainder=remainder, where=table.where))
     return groupings
 
 

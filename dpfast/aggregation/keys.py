@@ -8,18 +8,23 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from dpfast.aggregation.metrics import Quantile
 from dpfast.aggregation.request import Query
 from dpfast.errors import ParameterError
-from dpfast.runtime.memory import free_memory
+from dpfast.runtime.memory import free_memory, resident_memory
 from dpfast.tables.arrays import from_numpy
 from dpfast.tables.keys import read_keys
 from dpfast.tables.options import ReadOptions
 from dpfast.tables.readers.overlap import same_input
 from dpfast.tables.sorting import sort_by_keys
 
-# For one group: a key, and a value with its interval, each with a working copy.
+# Bytes for one group at the peak, as measured: a key, and a column with its working copies.
 _KEY_BYTES = 32
-_COLUMN_BYTES = 48
+_COLUMN_BYTES = 100
+# Choosing bounds takes more: for a count or a sum, for a quantile's bins, and for any other column.
+_AUTO_TOTAL_BYTES, _AUTO_QUANTILE_BYTES, _AUTO_OTHER_BYTES = 300, 2800, 600
+# What the process holds once the engine is loaded, before any data.
+_PROCESS_BYTES = 300 * 10**6
 # A table this small is never what breaks a memory limit.
 _ALWAYS_FITS = 100 * 10**6
 
@@ -97,22 +102,37 @@ def crossed(key_tables: Sequence[pa.Table], by: Sequence[str]) -> pa.Table:
     return table if list(columns) == list(by) else sort_by_keys(table.select(list(by)), by)
 
 
-def check_size(tables: Iterable[tuple[Query, int]], memory_limit: int | None) -> None:
+def check_size(
+    tables: Iterable[tuple[Query, int]], memory_limit: int | None, auto_bounds: bool = True
+) -> None:
     """Refuse tables, each given with its number of groups, that could not be held in memory."""
     groups = size = 0
     for table, rows in tables:
         groups += rows
-        size += rows * (len(table.by) * _KEY_BYTES + len(table.outputs) * _COLUMN_BYTES)
+        size += rows * _group_bytes(table, auto_bounds)
     if size > _ALWAYS_FITS and size > (limit := _limit(memory_limit)):
         raise ParameterError(
             f"The release would have {groups:,} groups and take about {size / 1e6:,.0f} MB, but "
-            f"--memory-limit (memory_limit=) or the free memory allows {limit / 1e6:,.0f} MB. "
-            "Ask for fewer groups, metrics or bins."
+            f"--memory-limit (memory_limit=) or the free memory allows {limit / 1e6:,.0f} MB "
+            "for it. Ask for fewer groups, metrics or bins, or allow more memory."
         )
 
 
+def _group_bytes(table: Query, auto_bounds: bool) -> int:
+    keys = len(table.by) * _KEY_BYTES
+    if not auto_bounds:
+        return keys + len(table.outputs) * _COLUMN_BYTES
+    columns = sum(_AUTO_TOTAL_BYTES if c.adds_up else _AUTO_OTHER_BYTES for c in table.outputs)
+    binned = {metric.column for metric in table.metrics if isinstance(metric, Quantile)}
+    return keys + columns + len(binned) * (_AUTO_QUANTILE_BYTES - _AUTO_OTHER_BYTES)
+
+
 def _limit(memory_limit: int | None) -> int:
-    return max(memory_limit or free_memory(), _ALWAYS_FITS)
+    """Return the bytes that a release may take. The limit is for the whole process."""
+    room = free_memory()
+    if memory_limit is not None:
+        room = min(room, memory_limit - max(resident_memory(), _PROCESS_BYTES))
+    return max(room, _ALWAYS_FITS)
 
 
 def _are_values(keys: Sequence[Any]) -> bool:

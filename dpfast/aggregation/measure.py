@@ -22,7 +22,7 @@ from dpfast.tables.sorting import key_order
 
 # Working in slices keeps the temporary arrays small. A quantile has a thousand cells a group.
 _GROUPS_AT_ONCE = 2**17
-_CELLS_AT_ONCE = 2**22
+_CELLS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
@@ -115,5 +115,11 @@ def _noisy(measurement: Measurement, exact: ExactAggregates, rng: Generator) -> 
         needed = replace(exact, keys=pa.table({}), outputs=outputs)
         starts = range(0, exact.size, stride)
         slices = (needed.take(np.arange(at, min(at + stride, exact.size))) for at in starts)
-    parts = [statistic.summary(with_noise(statistic.cells(s), noise, rng), noise) for s in slices]
-    return Noisy(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1), noise)
+    parts, groups, last = [], 0, None
+    for each in slices:
+        cells = with_noise(statistic.cells(each), noise, rng)
+        groups, last = groups + cells.shape[1], cells[:, -1:].flatten()
+        parts.append(statistic.summary(cells, noise))
+    # A statistic of all groups together has one column, and so no remainder.
+    remainder = last if measurement.grouping.remainder and groups == exact.size else None
+    return Noisy(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1), noise, remainder)

@@ -35,10 +35,14 @@ class Outline:
 
 @dataclass(frozen=True)
 class TableEstimates:
-    """An estimate for each of a table's `outputs`, with a value for each group of its grouping."""
+    """An estimate for each of a table's `outputs`, with a value for each group of its grouping.
+
+    Unless `remainder` is set, the remainder is not shown, and its value may be missing.
+    """
 
     columns: Mapping[str, Estimate]
     outline: Outline
+    remainder: bool = False
 
 
 class Method(Protocol):

@@ -61,11 +61,11 @@ class Plan:
 
         `weights` has, by the table's place, what weighted selection found.
         """
+        request = replace(self.request, key_tables=tuple(keys))
         if self.steps is not None:
-            return GivenBounds(self.request, groupings, self.steps, self.budget.in_rho)
+            return GivenBounds(request, groupings, self.steps, self.budget.in_rho)
         from dpfast.aggregation.auto import AutoMethod
 
-        request = replace(self.request, key_tables=tuple(keys))
         return AutoMethod(request, groupings, self.budget, weights or {})
 
 

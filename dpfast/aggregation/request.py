@@ -65,7 +65,7 @@ class Request:
     count the groups of `key_columns`, so that all tables are made from the same rows.
 
     `key_tables` are the public keys, on disjoint columns. A table's groups are every combination
-    of their rows. In a job (`is_job`), a table with selected groups has a remainder row.
+    of their rows. In a job (`is_job`), a last group holds the rows outside a table's keys.
     """
 
     unit: str | None
@@ -105,13 +105,15 @@ class Request:
         """Return what a metric adds up. What is counted by unit does so only in one group each."""
         return metric._quantity if metric._per_row or self.max_groups == 1 else None
 
+    def measures_remainder(self, table: Query) -> bool:
+        """Whether the rows outside a table's groups are measured, so that the totals are whole."""
+        return self.is_job and bool(table.by) and bool(table.metrics)
+
     def has_remainder_row(self, table: Query) -> bool:
-        return self.is_job and table.selects_groups and bool(table.metrics)
+        """Whether the remainder is always shown. With listed keys, its noisy value decides."""
+        return self.measures_remainder(table) and table.selects_groups
 
     def listed_columns(self, table: Query) -> tuple[str, ...]:
-        """Return the columns whose public keys a row must have, to count in this table.
-
-        Tables with one filter must cover the same rows to agree, so each obeys the lists of all.
-        """
-        used = {name for other in self.tables if other.where == table.where for name in other.by}
-        return tuple(name for keys in self.key_tables for name in keys.column_names if name in used)
+        """Return the columns whose public keys a row must have, to be measured at all."""
+        listed = (name for keys in self.key_tables for name in keys.column_names)
+        return () if self.is_job else tuple(name for name in listed if name in table.by)

@@ -78,13 +78,14 @@ def test_a_filter_is_the_same_however_it_is_spelled():
     assert margin(job["parts"], None) == pytest.approx(margin(job["total"], None))
 
 
-def test_a_unit_is_bounded_once_and_rows_outside_the_keys_leave_every_table():
+def test_a_unit_is_bounded_once_and_rows_outside_the_keys_stay_in_every_table():
     data = {"who": [1] * 6 + [2], "region": ["north", "south"] * 3 + ["east"], "sex": ["f"] * 7}
     tables = {name: Table(by=by, metrics=Count()) for name, by in BY.items()}
     job = many(data, tables=tables, max_groups=1, max_rows_per_group=2, epsilon=1e9)
     for release in job.values():
-        assert sorted(release.table["count"].to_numpy().round())[-2:] in ([2], [0, 2])
-    assert "listed keys" in str(job.explanation)
+        assert release.table["count"].to_numpy().sum() == pytest.approx(2 + 1)
+    assert job["region"].table["count"][-1].as_py() == pytest.approx(1)
+    assert "not among the listed groups" in str(job.explanation)
 
 
 def test_nested_tables_are_whole_and_add_up_exactly(tmp_path):

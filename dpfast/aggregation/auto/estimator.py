@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -41,6 +42,9 @@ class Estimator(ABC):
 
     @abstractmethod
     def measure(self, spend: Spend) -> Rounds[None]: ...
+
+    def finish(self, remainders: Sequence[bool], non_negative: bool) -> None:  # noqa: B027
+        """Called after the last round, with whether each table of the scope shows a remainder."""
 
     @abstractmethod
     def estimates(self, table: int, metric: Metric) -> list[Estimate]:

@@ -78,6 +78,8 @@ def assign(
             request.unit is not None,
             request.auto_share,
             tuple(map(weights.get, family)),
+            request.key_tables,
+            tuple(request.tables[index].selects_groups for index in family),
         )
         total = sum(shares.values(), Fraction(0))
         budget = RemainingBudget(whole.part(total))

@@ -21,6 +21,7 @@ from dpfast.aggregation.budget import NoiseBudget
 from dpfast.aggregation.estimators.estimate import Estimate
 from dpfast.aggregation.measurements.measurement import Measurement
 from dpfast.aggregation.method import NoisyValues, Outline, TableEstimates
+from dpfast.aggregation.remainders import shown_remainders
 from dpfast.aggregation.request import Request
 from dpfast.aggregation.selection.weights import SelectionWeights
 from dpfast.engine.spec import Grouping
@@ -75,14 +76,16 @@ class AutoMethod:
 
     def estimates(self, noisy: Sequence[NoisyValues]) -> list[TableEstimates]:
         tables: list[dict[str, Estimate]] = [{} for _ in self._groupings]
+        shown = shown_remainders(self._request, self._groupings, noisy)
         for each in self._assignments:
+            each.estimator.finish([shown[t] for t in each.metrics], self._request.non_negative)
             for place, (index, metrics) in enumerate(each.metrics.items()):
                 for metric in metrics:
                     names = (column.name for column in metric._columns())
                     found = map(metric._from_estimand, each.estimator.estimates(place, metric))
                     tables[index] |= zip(names, found, strict=True)
         outlines = self._outlines(self._final)
-        return [TableEstimates(*each) for each in zip(tables, outlines, strict=True)]
+        return [TableEstimates(*each) for each in zip(tables, outlines, shown, strict=True)]
 
     def _outlines(self, final: Mapping[Estimator, Fraction] | None) -> list[Outline]:
         return [

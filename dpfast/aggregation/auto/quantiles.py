@@ -18,7 +18,7 @@ from dpfast.aggregation.metrics.estimands import QuantileOf, Values
 from dpfast.aggregation.metrics.metric import Metric
 from dpfast.engine.quantities import LARGEST_VALUE, RowCount
 
-_MOST_BINS, _MOST_CELLS, _MOST_ROUNDS = 1024, 2**23, 7
+_MOST_BINS, _MOST_CELLS, _MOST_ROUNDS = 1024, 2**20, 7
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,14 @@ from dpfast.aggregation.auto.rounds import Scope
 from dpfast.aggregation.auto.sharing import Ranged, Shares, shared_out
 from dpfast.aggregation.auto.sizes import Sizes, Summand
 from dpfast.aggregation.auto.statistics import NoisyShape
+from dpfast.aggregation.estimators.agreement import Agreement
 from dpfast.aggregation.estimators.estimate import Reals, margin_in_deviations
-from dpfast.aggregation.estimators.non_negative import non_negative
-from dpfast.aggregation.estimators.reconciling import Cells, Reconciler
+from dpfast.aggregation.estimators.reconciling import Cells
 from dpfast.aggregation.estimators.shrinkage import shrunk, shrunk_toward
+from dpfast.engine.quantities import LARGEST_VALUE
+
+# Noise alone hardly ever puts the upper end of an interval this many deviations below 0.
+_CLEARLY_NEGATIVE = 5
 
 
 @dataclass(frozen=True)
@@ -37,21 +41,33 @@ class Restorer:
     tail: Sizes | None
     signs_apart: bool
 
-    def restored(self) -> tuple[list[Ranged], float]:
+    def restored(
+        self, remainders: Sequence[bool], non_negative: bool
+    ) -> tuple[list[Ranged], float]:
         """Return each table, and the share of the whole that had to be restored."""
-        reconciler = self._reconciler()
-        raw, deviations = self._agreed(reconciler)
+        agreement = self._agreement(remainders)
+        raw, deviations = self._agreed(agreement)
         clipped = self._clipping(raw[0])
         tables = [
-            self._table(index, cells, deviation, clipped, alone=reconciler is None)
+            self._table(index, cells, deviation, clipped, alone=agreement is None)
             for index, (cells, deviation) in enumerate(zip(raw, deviations, strict=True))
         ]
-        if reconciler:
-            fits = self._agreed_again(reconciler, [table.values for table in tables])
+        signed = self.summand.signed and (not non_negative or self._is_negative(tables, deviations))
+        if agreement:
+            fits = self._agreed_again(agreement, [table.values for table in tables], signed)
             tables = [table.moved_to(fit) for table, fit in zip(tables, fits, strict=True)]
+        elif self.summand.signed and not signed:
+            tables = [table.moved_to(table.values.clip(0)) for table in tables]
         lost = clipped.lost.sum() + (self.tail.totals.sum() if self.tail else 0)
         kept = max(clipped.kept.sum(), abs(raw[0].sum()))
         return tables, float(lost / (lost + kept)) if lost else 0.0
+
+    def _is_negative(self, tables: Sequence[Ranged], deviations: Sequence[Reals | float]) -> bool:
+        """Whether a sum's own bounds, or a group's noisy value, show that it can be negative."""
+        return -LARGEST_VALUE < getattr(self.summand.quantity, "low", 0) < 0 or any(
+            (table.values + table.above < -_CLEARLY_NEGATIVE * deviation).any()
+            for table, deviation in zip(tables, deviations, strict=True)
+        )
 
     def _clipping(self, cells: Reals) -> Clipping:
         rows = 1 + self.signs_apart
@@ -101,28 +117,27 @@ class Restorer:
             fit[0, own] = shrunk_toward(cells[0, own], deviation, weights.values, weights.deviation)
         return fit
 
-    def _agreed(self, reconciler: Reconciler | None) -> tuple[list[Reals], list[Reals | float]]:
+    def _agreed(self, agreement: Agreement | None) -> tuple[list[Reals], list[Reals | float]]:
         # Where every unit is in the tail, the tables hold noise alone.
         cells = [table.cells * bool(self.choice.tail) for table in self.shape.tables]
-        if reconciler is None:
+        if agreement is None:
             return cells, [self.shape.tables[0].deviation]
-        unit, variances = self._variances()
-        agreed = reconciler.reconcile(dict(enumerate(each.T for each in cells)), variances)
+        unit, _ = self._variances()
+        agreed = agreement.reconcile(dict(enumerate(each.T for each in cells)))
         parts = [agreed[index] for index in range(len(cells))]
         return [p.values.T for p in parts], [unit * np.sqrt(p.variances) for p in parts]
 
-    def _agreed_again(self, reconciler: Reconciler, tables: Sequence[Reals]) -> list[Reals]:
+    def _agreed_again(
+        self, agreement: Agreement, tables: Sequence[Reals], signed: bool
+    ) -> list[Reals]:
         """Each table shared out the loss in its own way."""
-        _, variances = self._variances()
-        if self.summand.signed:
-            agreed = reconciler.reconcile(dict(enumerate(each.T for each in tables)), variances)
+        if signed:
+            agreed = agreement.reconcile(dict(enumerate(each.T for each in tables)))
             return [agreed[index].values.T for index in range(len(tables))]
         # `non_negative` may round to whole numbers, so sums go through it on a fine grid.
         mass = float(np.abs(tables[0]).sum())
         step = 1 if self.summand.whole and mass < 2**50 else math.ldexp(1, math.frexp(mass)[1] - 44)
-        fits = non_negative(
-            reconciler, dict(enumerate(each.T / step for each in tables)), variances
-        )
+        fits = agreement.non_negative(dict(enumerate(each.T / step for each in tables)))
         return [fits[index].T * step for index in range(len(tables))]
 
     def _variances(self) -> tuple[float, dict[int, float]]:
@@ -131,10 +146,12 @@ class Restorer:
         unit = max(table.deviation for table in tables) or 1.0
         return unit, {index: (table.deviation / unit) ** 2 for index, table in enumerate(tables)}
 
-    def _reconciler(self) -> Reconciler | None:
-        groupings = self.scope.groupings
-        if len(groupings) == 1:
+    def _agreement(self, remainders: Sequence[bool]) -> Agreement | None:
+        scope = self.scope
+        if len(scope.groupings) == 1:
             return None
-        return Reconciler(
-            [Cells(g.by, g.keys, g.remainder) for g in groupings], groupings[0].inside
-        )
+        cells = {t: Cells(g.by, g.keys, scope.selected[t]) for t, g in enumerate(scope.groupings)}
+        incomplete = [t for t in cells if remainders[t] and not scope.selected[t]]
+        unit, variances = self._variances()
+        noisy = {t: table.cells.T / unit for t, table in enumerate(self.shape.tables)}
+        return Agreement(cells, incomplete, scope.key_tables, noisy, variances)

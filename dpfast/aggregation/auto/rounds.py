@@ -13,6 +13,8 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TypeAlias, TypeVar
 
+import pyarrow as pa
+
 from dpfast.aggregation.budget import NoiseBudget, Sensitivity
 from dpfast.aggregation.measurements.measurement import Measurement
 from dpfast.aggregation.method import NoisyValues
@@ -89,6 +91,9 @@ class Scope:
     auto_share: Fraction
     # For each table, what weighted selection measured. It is already paid for.
     selection_weights: tuple[SelectionWeights | None, ...] = ()
+    key_tables: tuple[pa.Table, ...] = ()
+    # For each table, whether its groups were selected privately.
+    selected: tuple[bool, ...] = ()
 
     @property
     def groups(self) -> list[int]:

@@ -21,6 +21,7 @@ from dpfast.engine.exact import ExactAggregates
 from dpfast.engine.outputs import Histogram, Int128Array, Several
 from dpfast.engine.sparse import Cells
 from dpfast.engine.spec import AggregateSpec, Grouping
+from dpfast.sampling import LaplaceNoise
 
 # Finer noise than this is lost in the rounding of the units' masses.
 _LEAST_DEVIATION = 1e-9
@@ -71,6 +72,14 @@ class NoisyShape:
     gaussian: bool
     tail: NoisyHistogram | None = None
     tail_tables: Sequence[NoisyTable | None] = ()
+
+    def without_last_group(self, chosen: Sequence[bool]) -> "NoisyShape":
+        def cut(table: NoisyTable, at: int) -> NoisyTable:
+            return replace(table, cells=table.cells[..., :-1]) if chosen[at] else table
+
+        tails = [table and cut(table, at) for at, table in enumerate(self.tail_tables)]
+        tables = [cut(table, at) for at, table in enumerate(self.tables)]
+        return replace(self, tables=tables, tail_tables=tails)
 
 
 def measure_histogram(
@@ -186,7 +195,10 @@ def _part(aggregate: ScaledSums, index: int, size: int) -> OutputCells:
 
 
 def _histogram(noisy: Noisy, shape: tuple[int, ...], gaussian: bool) -> NoisyHistogram:
-    deviation = max(noisy.deviation / FULL_WEIGHT, _LEAST_DEVIATION)
+    # Discrete noise narrower than a step is a whole step far more often than its variance suggests.
+    noise = noisy.noise
+    width = math.sqrt(2) * noise.scale if isinstance(noise, LaplaceNoise) else float(noise.sigma)
+    deviation = max(width / FULL_WEIGHT, _LEAST_DEVIATION)
     return NoisyHistogram(noisy.cells.reshape(shape) / FULL_WEIGHT, deviation, gaussian)
 
 

@@ -39,6 +39,7 @@ class Total(Estimator):
         self._probe = self._unlimited = Probe(None)
         self._spreads = [1.0] * len(shares)
         self._tables: list[Ranged] | None = None
+        self._measured: tuple[NoisyShape, Choice] | None = None
         self._is_one_each = summand.largest == 1 and summand.whole
         self._is_ungrouped = (
             is_ungrouped(scope, budget) and not summand.bins and summand.largest > summand.whole
@@ -77,7 +78,7 @@ class Total(Estimator):
             signs_apart=self._signs_apart,
             bins=self.summand.bins,
         )
-        self._read(shape, choice)
+        self._measured = shape, choice
 
     def estimates(self, table: int, metric: Metric) -> list[Estimate]:
         least = -math.inf if self.summand.signed else 0
@@ -106,7 +107,7 @@ class Total(Estimator):
         bounds = [t._norm_bound(choice, spend) for t, choice in zip(both, choices, strict=True)]
         shapes = yield from measure_shapes(self.scope, bounds, spend, tail_shares=(half, half))
         for total, shape, choice in zip(both, shapes, choices, strict=True):
-            total._read(shape, choice)
+            total._measured = shape, choice
 
     @property
     def _is_zero(self) -> bool:
@@ -144,14 +145,20 @@ class Total(Estimator):
     def _norm_bound(self, choice: Choice, spend: Spend) -> NormBound:
         return choice.norm_bound(self.summand.quantity, self._spreads, spend.gaussian)
 
-    def _read(self, shape: NoisyShape, choice: Choice) -> None:
-        summand, probed = self.summand, self._probe.sizes
+    def finish(self, remainders: Sequence[bool], non_negative: bool) -> None:
+        if self._measured is None:
+            return
+        (shape, choice), summand, probed = self._measured, self.summand, self._probe.sizes
         tail = tail_sizes(summand, probed, choice, shape)
         if choice.tail < math.inf and not tail:
             return
+        hidden = [
+            g.remainder and not r for g, r in zip(self.scope.groupings, remainders, strict=True)
+        ]
+        shape = shape.without_last_group(hidden)
         tables, self.lost = Restorer(
             self.scope, summand, choice, self._spreads, shape, probed, tail, self._signs_apart
-        ).restored()
+        ).restored(remainders, non_negative)
         self._tables = [_widened(table, probed, self._unlimited.sizes) for table in tables]
         self.chosen = {} if self._is_zero or not choice.tail else {"bound": choice.bound}
 

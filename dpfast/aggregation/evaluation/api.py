@@ -119,8 +119,7 @@ def evaluated(
         truths = dict(zip(request.tables, true_tables(opened, request), strict=True))
         for index, (budget, planned) in enumerate(zip(budgets, plans, strict=True)):
             scores = {
-                t.name: Scores(each, request.has_remainder_row(t), not request.has_auto_bounds)
-                for t, each in truths.items()
+                t.name: Scores(each, not request.has_auto_bounds) for t, each in truths.items()
             }
             for run in range(runs):
                 for name, release in compute(opened, planned, resources.rng).releases.items():

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dpfast.aggregation.estimators.estimate import Reals
@@ -13,7 +12,6 @@ from dpfast.aggregation.estimators.reconciling.margins import matching_labels
 from dpfast.aggregation.evaluation.coverage import Coverage, Finding
 from dpfast.aggregation.evaluation.truth import Truth
 from dpfast.aggregation.release import Release
-from dpfast.aggregation.request import WITHHELD
 
 FIELDS = pa.schema(
     {
@@ -31,8 +29,8 @@ _LARGEST = 10
 class Scores:
     """Running totals for each group, so that no release has to be kept."""
 
-    def __init__(self, truth: Truth, has_remainder: bool, given_bounds: bool) -> None:
-        self._truth, self._has_remainder, self._given_bounds = truth, has_remainder, given_bounds
+    def __init__(self, truth: Truth, given_bounds: bool) -> None:
+        self._truth, self._given_bounds = truth, given_bounds
         self._runs = self._groups = 0
         self._squares, self._answers = (
             {name: np.zeros(truth.size) for name in truth.columns} for _ in range(2)
@@ -43,8 +41,8 @@ class Scores:
 
     def add(self, release: Release) -> None:
         table = release.table
-        if self._has_remainder:
-            table = table.filter(pc.invert(table[WITHHELD]))
+        if release._contents.remainder:
+            table = table.slice(0, table.num_rows - 1)
         self._runs += 1
         self._groups += table.num_rows
         if not table.num_rows:

@@ -55,7 +55,8 @@ def true_tables(opened: OpenData, request: Request) -> Iterator[Truth]:
     for table, grouping in zip(request.tables, groupings_of(opened, request), strict=True):
         both = [[_formula(m, clamp) for m in table.metrics] for clamp in (True, False)]
         observed = (each for formulas in both for f in formulas for each in f.observed)
-        scan = ScanSpec((replace(grouping, aggregates=(_ROWS, *observed)),), opened.secret)
+        listed = replace(grouping, aggregates=(_ROWS, *observed), remainder=False)
+        scan = ScanSpec((listed,), opened.secret)
         found = stacked(list(execute(opened, scan)))
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             clamped, unclamped = (_columns(table, each, found.__getitem__) for each in both)

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpfast.aggregation.allocation import Demand, reconciled_deviations
+from dpfast.aggregation.estimators.agreement import Agreement
 from dpfast.aggregation.estimators.estimate import Estimate, margin_in_deviations
-from dpfast.aggregation.estimators.non_negative import non_negative
-from dpfast.aggregation.estimators.reconciling import Cells, Reconciler
+from dpfast.aggregation.estimators.reconciling import Cells
 from dpfast.aggregation.metrics.metric import Column, Metric
 from dpfast.aggregation.request import Request
 from dpfast.engine.spec import Grouping
@@ -25,7 +25,6 @@ Deviations = dict[str, tuple[float, float]]
 class _Shared:
     """A quantity that several tables with one filter have: their metrics of it, by table."""
 
-    where: str | None
     metrics: Mapping[int, Sequence[Metric]]
 
     def columns(self, table: int) -> tuple[Column, ...]:
@@ -36,36 +35,36 @@ class _Shared:
 
 
 def made_to_agree(
-    request: Request, groupings: Sequence[Grouping], tables: list[Columns], gaussian: bool
+    request: Request,
+    groupings: Sequence[Grouping],
+    remainders: Sequence[bool],
+    tables: list[Columns],
+    gaussian: bool,
 ) -> tuple[list[Columns], list[Deviations]]:
     """Replace shared columns by their least-squares values, with the intervals of those.
 
     They keep their first `deviation`: reconciled cells are correlated, and the noise of a sum of
-    them is at most what it was before.
+    them is at most what it was before. A remainder that is not shown counts as empty.
     """
     sizes = [_deviations(columns) for columns in tables]
-    reconcilers: dict[str | None, tuple[list[int], Reconciler]] = {}
     for shared in _shared(request):
-        if shared.where not in reconcilers:
-            peers = [t for t, table in enumerate(request.tables) if table.where == shared.where]
-            peers = [t for t in peers if request.tables[t].metrics]
-            cells = [Cells(g.by, g.keys, g.remainder) for g in (groupings[t] for t in peers)]
-            reconcilers[shared.where] = peers, Reconciler(cells, groupings[peers[0]].inside)
-        peers, reconciler = reconcilers[shared.where]
-        values = {
-            peers.index(t): np.column_stack([tables[t][c.name].values for c in shared.columns(t)])
-            for t in shared.metrics
-        }
-        variances = {peers.index(t): each for t, each in shared.variances(tables).items()}
-        agreed = reconciler.reconcile(values, variances)
-        shown = {place: each.values for place, each in agreed.items()}
+        cells, values, variances = {}, {}, shared.variances(tables)
+        for t in shared.metrics:
+            grouping, selects = groupings[t], request.tables[t].selects_groups
+            cells[t] = Cells(grouping.by, grouping.keys, selects)
+            own = np.column_stack([tables[t][c.name].values for c in shared.columns(t)])
+            values[t] = own[:-1] if grouping.remainder and not remainders[t] else own
+        incomplete = [t for t in cells if remainders[t] and not cells[t].remainder]
+        agreement = Agreement(cells, incomplete, request.key_tables, values, variances)
+        agreed = agreement.reconcile(values)
+        shown = {t: each.values for t, each in agreed.items()}
         column = shared.columns(next(iter(shared.metrics)))[0]
         if request.non_negative and not column.signed:
-            shown = _not_negative(reconciler, values, variances, column.whole)
+            shown = _not_negative(agreement, values, variances, column.whole)
         for t, metrics in shared.metrics.items():
-            centre, best = agreed[peers.index(t)].values, shown[peers.index(t)]
-            margin = margin_in_deviations(gaussian) * np.sqrt(agreed[peers.index(t)].variances)
-            typical = float(np.sqrt(np.mean(agreed[peers.index(t)].variances)))
+            centre, best = agreed[t].values, shown[t]
+            margin = margin_in_deviations(gaussian) * np.sqrt(agreed[t].variances)
+            typical = float(np.sqrt(np.mean(agreed[t].variances)))
             first = tables[t][shared.columns(t)[0].name]
             for metric in metrics:
                 for at, each in enumerate(metric._columns()):
@@ -108,23 +107,19 @@ def _shared(request: Request) -> list[_Shared]:
         for metric in table.metrics:
             if (quantity := request.quantity_of(metric)) is not None:
                 found[table.where, quantity].setdefault(index, []).append(metric)
-    return [_Shared(where, metrics) for (where, _), metrics in found.items() if len(metrics) > 1]
+    return [_Shared(metrics) for metrics in found.values() if len(metrics) > 1]
 
 
 def _not_negative(
-    reconciler: Reconciler,
+    agreement: Agreement,
     values: Mapping[int, NDArray[Any]],
     variances: Mapping[int, float],
     whole: bool,
 ) -> dict[int, NDArray[Any]]:
     """Nested tables come back as whole numbers, so sums go through in steps far below the noise."""
     if whole:
-        return non_negative(reconciler, values, variances)
+        return agreement.non_negative(values)
     largest = max(float(np.abs(each).sum()) for each in values.values())
     step = max(min(variances.values()) ** 0.5 / 2**10, largest / 2**48) or 1.0
-    scaled = non_negative(
-        reconciler,
-        {place: each / step for place, each in values.items()},
-        {place: each / step**2 for place, each in variances.items()},
-    )
+    scaled = agreement.non_negative({place: each / step for place, each in values.items()})
     return {place: each * step for place, each in scaled.items()}

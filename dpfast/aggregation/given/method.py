@@ -15,6 +15,7 @@ from dpfast.aggregation.measurements.measurement import Measurement
 from dpfast.aggregation.method import NoisyValues, Outline, TableEstimates
 from dpfast.aggregation.metrics import Ratio
 from dpfast.aggregation.metrics.metric import SimpleMetric
+from dpfast.aggregation.remainders import shown_remainders
 from dpfast.aggregation.request import Request
 from dpfast.engine.spec import Grouping
 
@@ -46,8 +47,10 @@ class GivenBounds:
 
     def estimates(self, noisy: Sequence[NoisyValues]) -> list[TableEstimates]:
         tables = [self._columns(steps, noisy[0] if noisy else {}) for steps in self._steps]
-        tables, deviations = made_to_agree(self._request, self._groupings, tables, self._gaussian)
-        return list(map(TableEstimates, tables, self._outlines(deviations)))
+        request, groupings = self._request, self._groupings
+        shown = shown_remainders(request, groupings, noisy)
+        tables, deviations = made_to_agree(request, groupings, shown, tables, self._gaussian)
+        return list(map(TableEstimates, tables, self._outlines(deviations), shown))
 
     def _outlines(self, deviations: Sequence[Deviations]) -> list[Outline]:
         return [

@@ -87,13 +87,13 @@ def steps_for(request: Request, gaussian: bool) -> list[Step]:
     for table in request.tables:
         groups, rows = limits.max_groups or 1, limits.max_rows or 1
         merged = groups > 1 and (
-            len(table.by) < len(request.key_columns) or request.has_remainder_row(table)
+            len(table.by) < len(request.key_columns) or request.measures_remainder(table)
         )
         for pool in pools_for(table.metrics, one_row=limits.max_rows == 1 and not merged):
             assert limits.max_rows is not None or not pool.statistic.per_row
             reached = groups
             if table.listed_groups and not (merged and pool.statistic.per_row):
-                reached = min(groups, table.listed_groups)
+                reached = min(groups, table.listed_groups + request.measures_remainder(table))
             statistic = replace(pool.statistic, limits=limits)
             steps.append(Step(table, statistic, pool.metrics, pool.weight, reached, rows, merged))
     weights = [step.weight for step in steps]

@@ -61,10 +61,14 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Noisy:
-    """A measurement's integers with their noise: a row a cell and a column a group."""
+    """A measurement's integers with their noise: a row a cell and a column a group.
+
+    `remainder` has the noisy cells of the grouping's remainder, before any summary.
+    """
 
     cells: Reals
     noise: Noise
+    remainder: Reals | None = None
 
     @property
     def deviation(self) -> float:
