@@ -1,6 +1,5 @@
 """The caller's classes, features and labels, checked."""
 
-import traceback
 from typing import Any
 
 import numpy as np
@@ -12,27 +11,10 @@ from dpfast.learning.fixed_point import Floats
 
 MOST_FEATURES = 2**20
 MOST_CELLS = 2**30
-_UNSAFE_WRAPPERS = {
-    "sklearn.calibration": "fits a second model, with no privacy",
-    "sklearn.ensemble": "repeats or reweights rows, and takes the classes from y",
-    "sklearn.multiclass": "takes the classes from y, which reveals a rare label",
-    "sklearn.semi_supervised": "labels rows by other rows, and stores the labels",
-}
 
 
 class _WrongType(DataError, TypeError):
     """scikit-learn's callers expect a TypeError for a cell that is neither a number nor text."""
-
-
-def refuse_wrappers() -> None:
-    """scikit-learn does not tell an estimator what wraps it, so look at who is calling."""
-    for frame, _ in traceback.walk_stack(None):
-        package = ".".join(str(frame.f_globals.get("__name__")).split(".")[:2])
-        if package in _UNSAFE_WRAPPERS:
-            raise ParameterError(
-                f"A wrapper from {package} would void the guarantee: it "
-                f"{_UNSAFE_WRAPPERS[package]}. Fit this model directly; it takes many classes."
-            )
 
 
 def checked_classes(classes: Any) -> NDArray[Any]:

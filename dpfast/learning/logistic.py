@@ -23,6 +23,7 @@ from dpfast.learning import inputs
 from dpfast.learning.descent import train
 from dpfast.learning.fixed_point import Floats
 from dpfast.learning.plan import Noise, Settings, noise_for_epsilon, noise_for_rho
+from dpfast.learning.wrappers import refuse_wrappers
 from dpfast.ledger import Ledger, spending
 from dpfast.ledger.entries import EACH_ROW_UNIT, ChargeRequest
 from dpfast.parameters import Number, positive, probability, whole
@@ -74,7 +75,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             learning_rate=_moderate(self.learning_rate, "learning_rate"),
         )
         rng = checked_generator(self.rng)
-        inputs.refuse_wrappers()
+        refuse_wrappers()
 
         def trained() -> tuple[Floats, Floats]:
             features = inputs.dense_features(X)
