@@ -36,7 +36,25 @@ class Additive(Mechanism, ABC):
         `out` receives the result, and may be `values`. With a ledger, the charge is on disk before
         any output exists; with a label too, the answer is stored and a repeat returns it free.
         A narrower `dtype` rounds or clamps the noisy result, which costs no privacy.
+        After any error, `out` is all zeros, if it is an array that can be written.
         """
+        try:
+            return self._privatized(values, rng, out, ledger, label, dtype)
+        except BaseException:
+            # It may be the values or a copy of them, and a caller may go on to publish it.
+            if isinstance(out, np.ndarray) and out.flags.writeable:
+                np.asarray(out).fill(0)
+            raise
+
+    def _privatized(
+        self,
+        values: ArrayLike,
+        rng: Generator | None,
+        out: NDArray[Any] | None,
+        ledger: Ledger | None,
+        label: str | None,
+        dtype: DTypeLike | None,
+    ) -> Any:
         rng, kind = checked_generator(rng), checked_dtype(dtype, self._dtypes)
         if ledger is None and label is None:
             result = self._noised(self._checked(values), rng, out, kind)

@@ -5,6 +5,7 @@ A conversion that rounds could push two neighbouring inputs further apart than t
 
 import math
 from collections.abc import Iterator
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
@@ -64,8 +65,28 @@ def check_finite(array: NDArray[Any]) -> None:
 
 
 def _array(values: object) -> NDArray[Any]:
-    if type(values) in (np.ndarray, int, float):
-        return np.asarray(values)
+    array = np.asarray(values) if type(values) in (np.ndarray, int, float) else _converted(values)
+    if array.dtype.kind == "O":
+        kinds = set(map(type, array.flat))
+        if any(kind.__name__ in ("NoneType", "NAType") for kind in kinds):
+            raise _missing()
+        if Decimal in kinds:
+            raise DataError(
+                "The values are decimals, and rounding them to floats could break the sensitivity."
+                "\nCast them to float64 yourself, or to integers in their smallest unit, such as "
+                "cents, and give the sensitivity of the result."
+            )
+    return array
+
+
+def _missing() -> DataError:
+    return DataError(
+        "Some values are missing (null or NaN), and which ones is not protected by noise. "
+        "Fill them first, as with fill_null(0) or fillna(0)."
+    )
+
+
+def _converted(values: object) -> NDArray[Any]:
     try:
         array = np.asarray(values)
     except (ValueError, TypeError) as error:
@@ -75,6 +96,9 @@ def _array(values: object) -> NDArray[Any]:
             "Some values are masked, and which ones is not protected by noise. "
             "Fill them first, as with values.filled(0)."
         )
+    # NumPy turns the nulls of a column into NaN, and with them its integers into floats.
+    if array.dtype.kind == "f" and array.size and np.isnan(array.min()):
+        raise _missing()
     # NumPy rounds the large integers of a list such as [2**63, -1] or [2**53 + 1, 0.5].
     mixed = array.dtype.kind == "f" and not hasattr(values, "dtype")
     if mixed and array.size and float(np.abs(array).max()) >= _EXACT_INTEGERS:
@@ -89,7 +113,7 @@ def _masked(values: object, dimensions: int) -> bool:
     """Look in a list's rows too, since NumPy drops their masks silently."""
     if isinstance(values, list | tuple):
         return dimensions > 1 and any(_masked(row, dimensions - 1) for row in values)
-    return np.ma.is_masked(values)
+    return isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values)
 
 
 def _all_are(array: NDArray[Any], kind: type) -> bool:

@@ -199,12 +199,12 @@ def test_what_is_not_numbers_is_refused(mechanism, values):
 
 
 @pytest.mark.parametrize("stride", [1, 2])
-def test_a_late_nan_leaves_the_values_alone(stride):
+def test_a_late_nan_leaves_no_raw_value(stride):
     values = np.ones(200_000)[::stride]
     values[-1] = np.nan
     with pytest.raises(DataError):
         REALS.privatize(values, out=values)
-    assert (values[:-1] == 1).all()
+    assert not values.any()
 
 
 @pytest.mark.parametrize(
