@@ -51,7 +51,24 @@ def compiled_with_cache(function: Callable[..., Any], **options: object) -> Any:
 
 @cache
 def cache_folder() -> Path | None:
-    """Return the folder for this source, under NUMBA_CACHE_DIR or the user's cache folder."""
+    """Return the folder for this source, or None if it cannot be written."""
+    found = _prepared_folder()
+    return found if isinstance(found, Path) else None
+
+
+def compile_note() -> str:
+    """Say why a run is slow to start, and whether the next will be."""
+    found = _prepared_folder()
+    if isinstance(found, Path):
+        return "Compiling kernels for this kind of query. They are kept for later runs."
+    return (
+        f"Compiling kernels, as every run will: {found}. "
+        "Set NUMBA_CACHE_DIR to a folder that can be written."
+    )
+
+
+def _prepared_folder() -> Path | str:
+    """Return the folder, under NUMBA_CACHE_DIR or the user's cache folder, or what is wrong."""
     chosen = os.environ.get("NUMBA_CACHE_DIR")
     root = Path(chosen, "dpfast") if chosen else platformdirs.user_cache_path("dpfast", False)
     digest = hashlib.sha256()
@@ -62,10 +79,11 @@ def cache_folder() -> Path | None:
         if not folder.is_dir():
             _remove_unused(root)
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as trial:
+            trial.write(b"0")  # A full disk still takes an empty file.
         os.utime(folder)
-    except OSError:
-        return None
+    except OSError as error:
+        return f"their cache in {root} cannot be written ({error.strerror or error})"
     return folder
 
 

@@ -1,12 +1,11 @@
 """How much memory this process has, and may still take."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from dpfast.errors import ParameterError
 from dpfast.parameters import whole
+from dpfast.runtime.cgroups import cgroup_room
 
 
 def checked_memory_limit(limit: object) -> int | None:
@@ -42,28 +41,12 @@ def free_memory() -> int:
     return min([psutil.virtual_memory().available, *cgroup_room(Path("/"))])
 
 
-def cgroup_room(root: Path) -> Iterator[int]:
-    """psutil sees the whole machine, but a container is killed at its own limit."""
-    try:
-        lines = (root / "proc/self/cgroup").read_text().splitlines()
-    except OSError:
-        return
-    for _, controllers, path in (line.split(":", 2) for line in lines):
-        if not controllers:
-            mount, limit_file, used = "sys/fs/cgroup", "memory.max", "anon"
-        elif "memory" in controllers.split(","):
-            mount, limit_file, used = "sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss"
-        else:
-            continue
-        own = Path(path.lstrip("/"))
-        for folder in (root / mount / level for level in (own, *own.parents)):
-            with suppress(OSError, ValueError):  # No such level here, or its limit is "max".
-                yield int((folder / limit_file).read_text()) - _field(folder / "memory.stat", used)
+def is_in_memory(folder: str) -> bool:
+    """Whether the files in a folder take memory, as on tmpfs."""
+    import psutil
 
-
-def _field(path: Path, name: str) -> int:
-    with suppress(OSError):
-        for line in path.read_text().splitlines():
-            if line.startswith(f"{name} "):
-                return int(line.split()[1])
-    return 0
+    path = Path(folder).resolve()
+    holding = [m for m in psutil.disk_partitions(all=True) if path.is_relative_to(m.mountpoint)]
+    # Of two mounts in one place, the later hides the earlier.
+    nearest = max(reversed(holding), key=lambda mount: len(mount.mountpoint), default=None)
+    return nearest is not None and nearest.fstype in ("tmpfs", "ramfs")

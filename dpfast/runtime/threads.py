@@ -1,21 +1,31 @@
 """All of dpfast's threads start here. Results come back in order, and no thread is left over."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import TypeVar
+
+from dpfast.runtime.cgroups import cpu_quotas
 
 MOST_AHEAD = 8
 _Result = TypeVar("_Result")
 
 
 def usable_cores() -> int:
-    """Return how many cores this process may run on."""
+    """Return how many cores this process may run on, and has the quota to keep busy."""
     if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
+        return math.ceil(min(len(os.sched_getaffinity(0)), _quota()))
     return os.cpu_count() or 1
+
+
+@cache
+def _quota() -> float:
+    """Read once, since every new generator asks."""
+    return min(cpu_quotas(Path("/")), default=math.inf)
 
 
 def run_all(tasks: Sequence[Callable[[], _Result]]) -> list[_Result]:

@@ -16,7 +16,7 @@ from dpfast.engine import budget
 from dpfast.engine.backends import buckets, disk, memory
 from dpfast.engine.backends.spill import Spill
 from dpfast.errors import DataError
-from dpfast.runtime.memory import cgroup_room
+from dpfast.runtime.cgroups import cgroup_room
 from tests.engine.plain import (
     UNITS,
     flat,
