@@ -157,7 +157,7 @@ class Scanner:
         rows = max(BLOCK_ROWS.start, min(BLOCK_ROWS.stop, room // row_bytes))
         scratch, latest = Scratch(room), LatestPairs(groups.most)
         for segment in segments:
-            for block in segment.blocks(rows, scratch):
+            for block in segment.blocks(rows, scratch, self._scan.limits_rows):
                 stages = Stages(groups, block, latest)
                 for aggregate, indices in self._users.items():
                     aggregate.add_all(

@@ -4,7 +4,7 @@ A key column holds uint32 codes, a filter uint32 0 or 1, a number float64, and a
 hash, which is 0 for null.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias, TypeVar, cast
@@ -13,6 +13,7 @@ import numpy as np
 
 from dpfast.engine.arrays import Array, Scratch
 from dpfast.engine.chunks import UNIT, chunk_rows
+from dpfast.engine.content_order import content_hashes, content_names
 from dpfast.engine.reordering import gather
 from dpfast.runtime.jit import kernel
 
@@ -68,7 +69,10 @@ class _Subset(Part):
 
 @dataclass(frozen=True)
 class Block:
-    """Whole units. A streamed block is one unit, whose parts are made anew in each pass."""
+    """Whole units. A streamed block is one unit, whose parts are made anew in each pass.
+
+    `content` names the columns by which a limit on rows puts them in order.
+    """
 
     rows: int
     unit_hashes: Array
@@ -76,6 +80,7 @@ class Block:
     scratch: Scratch
     is_streamed: bool = False
     is_each_row: bool = False
+    content: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -90,7 +95,8 @@ class LargeUnit:
         for columns, size in self.read():
             yield Part.of({**columns, UNIT: np.zeros(size, np.uint32)}, size)
 
-    def blocks(self, rows: int, scratch: Scratch) -> Iterator[Block]:
+    def blocks(self, rows: int, scratch: Scratch, in_order: bool = False) -> Iterator[Block]:
+        """Whoever makes a large unit puts its rows in order, if the scan needs that."""
         yield Block(self.rows, self.unit_hashes, self.parts, Scratch(), is_streamed=True)
 
 
@@ -107,8 +113,11 @@ class Segment:
         """Give all rows, without their units."""
         return (Part.of(columns, size) for columns, size in self._slices(0, self.rows))
 
-    def blocks(self, rows: int, scratch: Scratch) -> Iterator[Block]:
-        """Cut into blocks of about `rows` rows. Each is valid until the next is asked for."""
+    def blocks(self, rows: int, scratch: Scratch, in_order: bool = False) -> Iterator[Block]:
+        """Cut into blocks of about `rows` rows. Each is valid until the next is asked for.
+
+        With `in_order`, the rows of a streamed unit are sorted by their content.
+        """
         if self.starts is None or self.unit_hashes is None:
             for start in range(0, self.rows, rows):
                 scratch.reset()
@@ -117,27 +126,34 @@ class Segment:
                 hashes = np.broadcast_to(np.uint64(0), size)
                 yield Block(size, hashes, partial(list, [part]), scratch, is_each_row=True)
             return
-        first = 0
+        first, content = 0, content_names(self.columns)
         while first < len(self.unit_hashes):
             start = int(self.starts[first])
             end = np.uint32(min(start + rows, self.rows))
             last = max(first + 1, int(self.starts.searchsorted(end, "right")) - 1)
             stop, hashes = int(self.starts[last]), self.unit_hashes[first:last]
             if stop - start > max(rows, LARGE_UNIT):
-                unit = LargeUnit(stop - start, hashes, partial(self._slices, start, stop))
+                order = None
+                if in_order and content:
+                    own = [self.columns[name][start:stop] for name in content]
+                    order = np.argsort(content_hashes(own, np.repeat(hashes, stop - start)))
+                unit = LargeUnit(stop - start, hashes, partial(self._slices, start, stop, order))
                 yield from unit.blocks(rows, scratch)
             else:
                 scratch.reset()
                 fetch = partial(self._fetch, start, stop, self.starts[first:last], scratch)
                 part = Part(stop - start, fetch, scratch)
-                yield Block(part.size, hashes, partial(list, [part]), scratch)
+                yield Block(part.size, hashes, partial(list, [part]), scratch, content=content)
             first = last
 
-    def _slices(self, start: int, stop: int) -> Iterator[tuple[ColumnArrays, int]]:
+    def _slices(
+        self, start: int, stop: int, order: Array | None = None
+    ) -> Iterator[tuple[ColumnArrays, int]]:
         most = chunk_rows(1)
         for low in range(start, stop, most):
             high = min(low + most, stop)
-            yield {name: column[low:high] for name, column in self.columns.items()}, high - low
+            rows = slice(low, high) if order is None else start + order[low - start : high - start]
+            yield {name: column[rows] for name, column in self.columns.items()}, high - low
 
     def _fetch(
         self, start: int, stop: int, starts: Array | None, scratch: Scratch, name: str

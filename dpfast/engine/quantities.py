@@ -1,9 +1,10 @@
 """What a unit amounts to in each of its groups, as floats, before it is bounded by a norm.
 
-An amount depends only on the rows of its own (unit, group) pair, in their own order.
+An amount depends only on the rows of its own (unit, group) pair, whatever their order.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -60,13 +61,13 @@ class ValueSum(Quantity):
     rows_apart: bool = False
 
     def amounts(self, block: Contributions) -> Amounts:
-        from dpfast.engine.bounding.norm import add_clamped
+        from dpfast.engine.pair_sums import pair_sums
 
-        net, gross = np.zeros((2, len(block.pairs.group)))
-        terms = self.low, self.high, self.centre, self.squared, self.rows_apart
-        for rows in block.rows():
-            add_clamped(rows.pair, rows.numbers(self.column), *terms, net, gross)
-        return Amounts(net, gross if self.rows_apart else np.abs(net, out=gross))
+        def parts() -> Iterator[tuple[Array, Array]]:
+            return ((rows.pair, rows.numbers(self.column)) for rows in block.rows())
+
+        term = float(self.low), float(self.high), float(self.centre), self.squared
+        return Amounts(*pair_sums(parts, block.pairs.rows, term, self.rows_apart))
 
 
 @dataclass(frozen=True)

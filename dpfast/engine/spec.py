@@ -106,3 +106,7 @@ class ScanSpec:
 
     groupings: tuple[Grouping, ...]
     secret: bytes = field(repr=False)
+
+    @property
+    def limits_rows(self) -> bool:
+        return any(each.limits.max_rows for own in self.groupings for each in own.aggregates)

@@ -40,7 +40,7 @@ def test_filters_drop_rows_before_the_limits_do(small_pieces):
     table = random_table(3000, 100, 30).append_column("other", pa.array(np.arange(3000) % 4))
     filtered = job_of(2, 2, where="x > 1", inside=(pa.table({"other": [1, 3]}),))
     passing = table.filter((pa.compute.field("x") > 1) & pa.compute.field("other").isin([1, 3]))
-    assert flat(sums_of(filtered, table)) == flat(sums_of(job_of(2, 2), passing))
+    assert flat(sums_of(filtered, table)) == flat(sums_of(job_of(2, 2, where="x > 1"), passing))
 
 
 @pytest.mark.parametrize("listed", [False, True])

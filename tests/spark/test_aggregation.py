@@ -13,11 +13,13 @@ import dpfast
 from dpfast.engine.backends import spark_scan
 from dpfast.engine.dataset import execute, open_dataset
 from dpfast.engine.merging import stacked
+from dpfast.engine.spec import Limits
 from dpfast.errors import DataError, ParameterError
 from dpfast.tables.options import Columns
 from dpfast.tables.spark import is_deterministic, spark_schema
 from tests.aggregation.releases import release
 from tests.engine.plain import ROWS, job_of, many_tables, random_table, results_of, summary
+from tests.engine.test_any_order import exact_sums, rows_and_job, shuffled
 from tests.engine.test_joins import by_dpfast, by_duckdb, random_tables
 
 pytestmark = pytest.mark.xdist_group("spark")
@@ -32,8 +34,8 @@ def frame(spark):
 
 
 @pytest.mark.parametrize("unit", ["id", None])
-def test_connect_equals_memory_where_no_row_is_drawn(connect, unit):
-    job, table = many_tables(unit, max_groups=3), random_table(5000, 300, 40)
+def test_connect_equals_memory(connect, unit):
+    job, table = many_tables(unit, max_groups=3, max_rows=2), random_table(5000, 300, 40)
     frame = connect.createDataFrame(table).repartition(2)
     assert summary(results_of(job, frame)) == summary(results_of(job, table))
 
@@ -46,7 +48,14 @@ def test_the_order_of_the_rows_changes_no_choice_and_no_digest(frame):
 
     figures, sums = run(frame)
     assert run(frame.repartition(3).sortWithinPartitions(functions.rand(1))) == (figures, sums)
-    assert figures == run(TABLE)[0]
+    assert (figures, sums) == run(TABLE)
+
+
+@pytest.mark.parametrize("limits", [Limits(), Limits(2, 3)], ids=str)
+def test_floats_add_up_as_in_memory(spark, limits):
+    table, job = rows_and_job(0, limits)
+    frame = spark.createDataFrame(shuffled(table, 1)).repartition(2)
+    assert exact_sums(results_of, job, frame) == exact_sums(results_of, job, table)
 
 
 def test_a_count_of_no_rows_and_no_columns(frame):

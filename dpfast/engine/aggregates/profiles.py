@@ -12,6 +12,7 @@ from dpfast.engine.aggregates.per_unit import pair_counts
 from dpfast.engine.arrays import Array
 from dpfast.engine.contributions import Contributions, Pairs
 from dpfast.engine.outputs import Histogram
+from dpfast.engine.quantities import ValueSum
 from dpfast.engine.spec import AggregateSpec
 
 
@@ -59,15 +60,10 @@ class ValueProfile(_ColumnProfile):
 
 @dataclass(frozen=True)
 class UnitTotalProfile(_ColumnProfile):
-    """FULL_WEIGHT // m for each kept group, in the bin of the float sum of its rows, in order."""
+    """FULL_WEIGHT // m for each kept group, in the bin of the sum of its rows."""
 
     def add(self, out: Histogram, block: Contributions) -> None:
-        from dpfast.engine.arithmetic import add_amounts
-
-        totals = np.zeros(len(block.pairs.group))
-        for rows in block.rows():
-            values = rows.numbers(self.column)
-            add_amounts(totals, rows.pair, np.where(np.isnan(values), 0.0, values))
+        totals = ValueSum(self.column).amounts(block).net
         totals[pair_counts(block, self.column) == 0] = np.nan
         self._add_values(out, totals, FULL_WEIGHT // _groups_of_owner(block.pairs))
 

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ from dpfast.engine.batches import indices_of, is_dictionary, packed, unpacked, v
 from dpfast.engine.blocks import ColumnArrays, LargeUnit
 from dpfast.engine.bounding.contenders import Contenders, reaches_of
 from dpfast.engine.chunks import KEY, UNIT, in_chunks
+from dpfast.engine.content_order import sorted_by_content
 from dpfast.engine.encoding.groups import places_in
 from dpfast.engine.encoding.hashing import hashes_of, seed_for
 from dpfast.engine.encoding.keys import encode_column
@@ -42,24 +43,23 @@ class StoredUnit:
     ) -> None:
         self._schema, self._secret, self._spill = schema, secret, spill
         self._extents = [spill.write(packed(chunk), chunk.num_rows) for chunk in chunks]
-        self._whole: Callable[[], Partition] | None = None
+        self._whole = cache(partial(self._encoded, self._extents))
 
     def __call__(self, scan: ScanSpec) -> Partition:
         reaches = reaches_of(scan)
         if reaches is None:
-            self._whole = self._whole or self._encoded(self._extents)
-            return self._whole()
+            return self._whole(scan.limits_rows)()
         contenders = Contenders(scan, reaches, self._schema, self._secret)
         for chunk in self._read(self._extents):
             contenders.rank(chunk)
         kept = in_chunks(map(contenders.among, self._read(self._extents)))
         extents = [self._spill.write(packed(chunk), chunk.num_rows) for chunk in kept]
-        return replace(self._encoded(extents)(), dropped=contenders.dropped)
+        return replace(self._encoded(extents, scan.limits_rows)(), dropped=contenders.dropped)
 
     def _read(self, extents: list[Extent]) -> Iterator[pa.RecordBatch]:
         return (unpacked(self._spill.read(extent)) for extent in extents)
 
-    def _encoded(self, extents: list[Extent]) -> Callable[[], Partition]:
+    def _encoded(self, extents: list[Extent], in_order: bool) -> Callable[[], Partition]:
         secret, spill = self._secret, self._spill
         keys = {own.name: _Distinct(own.type) for own in self._schema if own.name.startswith(KEY)}
         for chunk in self._read(extents):
@@ -81,6 +81,8 @@ class StoredUnit:
         load_values = stored({name.removeprefix(KEY): own for name, own in values.items()}, spill)
         ids = next(self._read(self._extents))[UNIT].slice(0, 1)
         rows, hashes = sum(own.rows for own in extents), hashes_of(ids, seed_for(secret, "unit"))
+        if in_order:
+            parts = list(sorted_by_content(parts, hashes, lambda *rows: stored(rows, spill)))
         return lambda: Partition(load_values(), [LargeUnit(rows, hashes, partial(_each, parts))])
 
 

@@ -5,23 +5,19 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from dpfast.engine.backends.buckets import Oversized, Splitter
 from dpfast.engine.backends.disk import StoredUnit, stored
 from dpfast.engine.backends.loading import Dataset, Loading
 from dpfast.engine.backends.spill import Spill
-from dpfast.engine.batches import compacted, concatenated
 from dpfast.engine.budget import MemoryBudget, memory_budget
-from dpfast.engine.chunks import UNIT, in_chunks, record_batch, schema_by_role
-from dpfast.engine.encoding.hashing import seed_for
+from dpfast.engine.chunks import in_chunks, record_batch, schema_by_role
 from dpfast.engine.exact import ExactAggregates
-from dpfast.engine.intake import Intake, row_hashes
+from dpfast.engine.intake import Intake
 from dpfast.engine.partition import Partition, partitioned
 from dpfast.engine.shards import final_shards
 from dpfast.engine.spec import ScanSpec
-from dpfast.tables.arrays import from_numpy
 from dpfast.tables.source import BATCH_ROWS, open_source
 
 
@@ -71,10 +67,7 @@ def load(data: Any, loading: Loading, cleanup: ExitStack) -> Dataset:
 
 
 class LocalRows:
-    """Reads all batches when it is made. `cleanup` frees the rows.
-
-    With `in_any_order`, the order of the batches and of their rows changes no result.
-    """
+    """Reads all batches when it is made. `cleanup` frees the rows."""
 
     def __init__(
         self,
@@ -84,8 +77,6 @@ class LocalRows:
         budget: MemoryBudget,
         threads: int,
         cleanup: ExitStack,
-        *,
-        in_any_order: bool = False,
     ) -> None:
         self._schema, self._budget, self._threads = schema, budget, threads
         self._in_memory: list[Partition] = []
@@ -95,8 +86,6 @@ class LocalRows:
         spill = None
         with closing(Splitter(secret, budget.for_rows, threads).split(batches)) as sets:
             for units in sets:
-                if in_any_order and not isinstance(units, Oversized) and UNIT in schema.names:
-                    _sort_by_content(units.chunks, secret)
                 if not isinstance(units, Oversized) and units.is_all:
                     self._in_memory.append(partitioned(units.chunks, schema, secret, threads))
                     continue
@@ -118,10 +107,3 @@ class LocalRows:
 
     def scan(self, scan: ScanSpec) -> Iterator[ExactAggregates]:
         return final_shards(self.partitions(scan), scan, self._schema, self._budget, self._threads)
-
-
-def _sort_by_content(chunks: list[pa.RecordBatch], secret: bytes) -> None:
-    if chunks:
-        rows = concatenated([compacted(chunks.pop()) for _ in range(len(chunks))])
-        order = np.argsort(row_hashes(rows, seed_for(secret, "order")))
-        chunks += in_chunks([rows.take(from_numpy(order))])

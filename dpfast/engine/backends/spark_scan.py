@@ -83,9 +83,7 @@ class SparkRows:
                 yield unpacked(rows)
 
         with ExitStack() as cleanup:
-            rows = LocalRows(
-                batches(), self.schema, self.secret, budget, 1, cleanup, in_any_order=True
-            )
+            rows = LocalRows(batches(), self.schema, self.secret, budget, 1, cleanup)
             if any(self.checksums.get(own) != total % 2**64 for own, total in checksums.items()):
                 raise PublicError(_CHANGED)
             if not checksums:

@@ -122,23 +122,3 @@ def _round_within(
                 break
             over = limit / norm
             factor *= (math.sqrt(over) if l2 else over) * (1 - 1e-8)
-
-
-@kernel
-def add_clamped(
-    pair: Array,
-    values: Array,
-    low: float,
-    high: float,
-    centre: float,
-    squared: bool,
-    with_gross: bool,
-    net: Array,
-    gross: Array,
-) -> None:
-    for i in range(len(pair)):
-        value = values[i]
-        term = min(max(value, low), high) - centre if value == value else 0.0
-        net[pair[i]] += term * term if squared else term
-        if with_gross:
-            gross[pair[i]] += abs(term)

@@ -1,0 +1,76 @@
+"""Add each pair's values so that their order does not matter.
+
+A float sum depends on the order of its terms, and other units can change the order of a unit's
+rows. So each term is rounded to a grid that the pair's largest term and its number of rows set,
+and the terms are added as integers. With up to 511 rows, that is as fine as the largest's float.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from dpfast.engine.arrays import Array
+from dpfast.runtime.jit import kernel
+
+# The bounds of the clamp, what is then subtracted, and whether the result is squared.
+Term = tuple[float, float, float, bool]
+
+
+def pair_sums(
+    parts: Callable[[], Iterable[tuple[Array, Array]]], rows: Array, term: Term, with_gross: bool
+) -> tuple[Array, Array]:
+    """Return each pair's sum of terms, and of their magnitudes or else the sum's own magnitude.
+
+    `parts()` gives the rows' pairs and values, and `rows` is each pair's number of rows.
+    """
+    scales = np.zeros(len(rows))
+    for pair, values in parts():
+        _find_largest(pair, values, *term, scales)
+    _to_scales(rows, scales)
+    net, gross = np.zeros(len(rows), np.int64), np.zeros(len(rows) * with_gross, np.int64)
+    for pair, values in parts():
+        _add_terms(pair, values, *term, scales, net, gross)
+    sums = net / scales
+    return sums, gross / scales if with_gross else np.abs(sums)
+
+
+@kernel
+def _term(value: float, low: float, high: float, centre: float, squared: bool) -> Any:
+    term = min(max(value, low), high) - centre if value == value else 0.0
+    return term * term if squared else term
+
+
+@kernel
+def _find_largest(
+    pair: Array, values: Array, low: float, high: float, centre: float, squared: bool, out: Array
+) -> None:
+    for i in range(len(pair)):
+        out[pair[i]] = max(out[pair[i]], abs(_term(values[i], low, high, centre, squared)))
+
+
+@kernel
+def _to_scales(rows: Array, largest: Array) -> None:
+    """Replace each pair's largest term by the power of two that keeps its sum below 2**63."""
+    for i in range(len(rows)):
+        exponent = np.float64(largest[i] * rows[i]).view(np.int64) >> 52
+        largest[i] = np.int64(min(2107 - exponent, 2046) << 52).view(np.float64)
+
+
+@kernel
+def _add_terms(
+    pair: Array,
+    values: Array,
+    low: float,
+    high: float,
+    centre: float,
+    squared: bool,
+    scales: Array,
+    net: Array,
+    gross: Array,
+) -> None:
+    for i in range(len(pair)):
+        steps = np.int64(_term(values[i], low, high, centre, squared) * scales[pair[i]])
+        net[pair[i]] += steps
+        if len(gross):
+            gross[pair[i]] += abs(steps)
