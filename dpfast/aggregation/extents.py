@@ -19,7 +19,7 @@ import pyarrow as pa
 
 from dpfast.aggregation.periods import PeriodFilter
 from dpfast.aggregation.request import Request
-from dpfast.engine.joins.plan import _inherited
+from dpfast.engine.joins.plan import inherited_reading
 from dpfast.errors import ParameterError
 from dpfast.ledger.clocks import Extent
 from dpfast.ledger.periods import Period
@@ -29,7 +29,7 @@ from dpfast.tables.casts.timestamps import SECOND, as_time, clock_of
 from dpfast.tables.expr.formulas import formulas_for
 from dpfast.tables.options import Columns, ReadOptions
 from dpfast.tables.readers.files import temporary_file
-from dpfast.tables.readers.frames import _duckdb_reader
+from dpfast.tables.readers.frames import duckdb_reader
 from dpfast.tables.readers.inputs import open_parts
 from dpfast.tables.readers.parts import ReadRequest, naming
 from dpfast.tables.readers.series import library_of
@@ -51,7 +51,7 @@ def can_cross(period: PeriodFilter, renew: str, reading: ReadOptions) -> bool:
 def rereadable(data: Any, cleanup: ExitStack) -> Any:
     """Return the data, or a copy of it if it gives its rows only once."""
     if library_of(data) == "duckdb" and not hasattr(data, "project"):
-        data = _duckdb_reader(data, _BATCH_ROWS)
+        data = duckdb_reader(data, _BATCH_ROWS)
     if isinstance(data, pa.RecordBatchReader):
         return data.read_all()
     paths = list(data) if isinstance(data, list | tuple | set) else [data]
@@ -87,7 +87,9 @@ def extents_of(data: Any, request: Request) -> dict[str, Extent]:
     """Return an extent for each column that decides a row's date, in all the private tables."""
     assert request.period is not None
     tables = [(data, request.reading)]
-    tables += [(j.data, _inherited(j, request.reading)) for j in request.joins if not j.public]
+    tables += [
+        (j.data, inherited_reading(j, request.reading)) for j in request.joins if not j.public
+    ]
     found: dict[str, Extent] = {}
     for table, reading in tables:
         for column, cells in _dates(table, request.period, replace(reading, where=None)):

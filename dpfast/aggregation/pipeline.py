@@ -27,7 +27,7 @@ from dpfast.errors import ParameterError
 from dpfast.ledger import Ledger
 from dpfast.ledger.clocks import Extent
 from dpfast.sampling import Generator, secret_key
-from dpfast.tables.readers.overlap import _files
+from dpfast.tables.readers.overlap import files_of
 
 _PARTIAL = "The data covers only a part of the period."
 
@@ -47,7 +47,7 @@ def run(
     sources = [data, *(join.data for join in request.joins), *also_read]
     if isinstance(ledger, Ledger):
         sources.append(ledger._path)
-    inputs = [path.absolute() for source in sources for path in _files(source)]
+    inputs = [path.absolute() for source in sources for path in files_of(source)]
     outcome = _outcome(data, request, resources, ledger, label, dry_run)
     releases = {name: with_inputs(each, inputs) for name, each in outcome.releases.items()}
     return replace(outcome, releases=releases)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from dpfast.aggregation import stored
+from dpfast.aggregation.explain import Explainer
 from dpfast.aggregation.identity import query_texts
 from dpfast.aggregation.joins import check_same_date
 from dpfast.aggregation.outcome import Outcome
@@ -79,7 +80,7 @@ def publish(
         digest,
     )
     if isinstance(result, StoredAnswer):
-        return Outcome(stored.read_releases(result), replay=_when(result))
+        return Outcome(Explainer(plan).replayed(stored.read_releases(result)), replay=_when(result))
     return result
 
 

@@ -15,7 +15,7 @@ from dpfast.aggregation.metrics.metric import Metric, checked_name, is_auto
 from dpfast.aggregation.periods import checked_period
 from dpfast.aggregation.request import AUTO_SHARE, EACH_ROW, WITHHELD, Query, Request
 from dpfast.errors import ParameterError
-from dpfast.parameters import Number, positive, probability, whole
+from dpfast.parameters import Number, checked_weight, probability, whole
 from dpfast.tables.options import ReadOptions, read_options
 
 NOISES = ("auto", "laplace", "gaussian")
@@ -99,7 +99,7 @@ def query(
         # Tables agree if their filters are the same, however those are spelled.
         meaning = read_options(where=table.where).description().get("where")
         where = spellings.setdefault(meaning, table.where)
-        weight = positive(table.weight, "A table's weight")
+        weight = checked_weight(table.weight, "A table's weight")
         return Query(name, by[name], metrics[name], groups, where, weight, least)
 
     queries = tuple(checked(name, table) for name, table in tables.items())
@@ -199,7 +199,7 @@ def _check_table(table: Query, request: Request) -> None:
         )
     if table.min_units is not None and not table.selects_groups:
         raise ParameterError(_MIN_UNITS_NEEDS_SELECTION)
-    names = [*table.by, *([WITHHELD] if request.has_remainder_row(table) else [])]
+    names = [*table.by, *([WITHHELD] if request.measures_remainder(table) else [])]
     for column in table.outputs:
         names += with_interval(column.name, request.has_auto_bounds)
     for name, uses in Counter(names).items():

@@ -103,10 +103,10 @@ def _compile_note(quiet: bool) -> Iterator[Callable[[float], float]]:
             nonlocal listening
             if not listening:
                 from dpfast.runtime.jit import on_first_compile
+                from dpfast.runtime.jit_cache import compile_note
 
                 listening = True
-                message = "Compiling kernels for this kind of query. They are kept for later runs."
-                stack.enter_context(on_first_compile(lambda: note(message)))
+                stack.enter_context(on_first_compile(lambda: note(compile_note())))
             return done
 
         yield reading

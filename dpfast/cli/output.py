@@ -13,7 +13,6 @@ from dpfast.cli.console import note, printable
 from dpfast.errors import ParameterError
 from dpfast.reports.precision import rounded_interval
 from dpfast.runtime.files import PathLike, naming_full_disk
-from dpfast.runtime.files import refuse_overwriting as refuse_overwriting
 from dpfast.tables.writing import check_output_path, write_csv, write_table
 
 if TYPE_CHECKING:

@@ -7,9 +7,10 @@ import click
 from dpfast.aggregation.outcome import Outcome
 from dpfast.cli import aggregate_flags as flags
 from dpfast.cli.aggregate_run import run_request
-from dpfast.cli.output import emit_release, output_flag, refuse_overwriting
+from dpfast.cli.output import emit_release, output_flag
 from dpfast.cli.reading import reading_flags, text_of
 from dpfast.errors import ParameterError
+from dpfast.runtime.files import refuse_overwriting
 from dpfast.runtime.memory import checked_memory_limit
 from dpfast.tables.options import ReadOptions
 

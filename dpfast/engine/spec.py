@@ -71,8 +71,7 @@ class Grouping:
     means all that are found. Rows outside the list are dropped or, with `remainder`, go to one
     more group at the end.
 
-    Before that, a row is dropped if it fails `where`, a filter of the dataset, or if any table in
-    `inside` does not list its keys. Those tables are like `keys`, on any key columns.
+    Before that, a row is dropped if it fails `where`, a filter of the dataset.
     """
 
     by: tuple[str, ...]
@@ -80,7 +79,6 @@ class Grouping:
     keys: pa.Table | None = None
     remainder: bool = False
     where: str | None = None
-    inside: tuple[pa.Table, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "aggregates", tuple(dict.fromkeys(self.aggregates)))
@@ -106,3 +104,7 @@ class ScanSpec:
 
     groupings: tuple[Grouping, ...]
     secret: bytes = field(repr=False)
+
+    @property
+    def limits_rows(self) -> bool:
+        return any(each.limits.max_rows for own in self.groupings for each in own.aggregates)

@@ -8,7 +8,7 @@ from dpfast.aggregation.metrics.parsing import FLAGS, metrics_from
 from dpfast.aggregation.query import Table
 from dpfast.errors import ParameterError
 from dpfast.jobs.section import Section, as_list, located
-from dpfast.parameters import positive
+from dpfast.parameters import checked_weight
 from dpfast.tables.options import read_options
 
 TABLE_KEYS = ("by", "where", "weight", "min_units", "keys_only", *FLAGS)
@@ -35,7 +35,7 @@ def _table(section: Section) -> Table:
         metrics=metrics,
         by=section.texts("by"),
         where=section.where(),
-        weight=positive(section.numbers("weight").get("weight", 1), "weight"),
+        weight=checked_weight(section.numbers("weight").get("weight", 1), "weight"),
         **section.given("min_units"),
     )
 

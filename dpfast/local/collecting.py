@@ -43,7 +43,7 @@ def collect(
     collected, columns, reading = Collected(), collection.columns(), collection.reading
     with (
         open_source(data, columns, reading, threads=rng.threads, progress=progress) as source,
-        atomic_write(output) as file,
+        atomic_write(output, before_naming=lambda: charge(collected)) as file,
     ):
         folder = output.resolve().parent
         tables = report_tables(source.batches(), collection, rng, collected, folder)
@@ -51,7 +51,6 @@ def collect(
         collected.reports = write_reports(
             file, collection.scheme.randomizer, kept, tables, collection.header()
         )
-        charge(collected)
     return collected
 
 

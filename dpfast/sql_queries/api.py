@@ -42,7 +42,15 @@ def sql(
     private, listed = _by_name(tables, "tables"), _by_name(public, "public")
     plan = compile_query(query, private, listed, options, resources.memory_limit)
     plan = plan if dry_run else plan.rehearsed()
-    outcome = run(plan.data, plan.request, resources, ledger, label, dry_run)
+    outcome = run(
+        plan.data,
+        plan.request,
+        resources,
+        ledger,
+        label,
+        dry_run,
+        also_read=[*private.values(), *listed.values()],
+    )
     return outcome.release if dry_run else plan.result(outcome.release, intervals)
 
 

@@ -12,7 +12,17 @@ from dpfast.tables.syntax import folded
 from dpfast.tables.tree import Node
 
 # The other reading arguments say what a cell means, which is the same in all tables.
-_READING = ("where", "derive", "types", "names", "separator", "encoding", "sheet", "format")
+_READING = (
+    "where",
+    "derive",
+    "types",
+    "names",
+    "separator",
+    "encoding",
+    "sheet",
+    "format",
+    "skip_rows",
+)
 
 
 class DeclaredUnit(NamedTuple):

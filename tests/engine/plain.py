@@ -50,7 +50,6 @@ class Job:
             (spec.column, hasattr(spec, "max_items")) for spec in specs if hasattr(spec, "column")
         ]
         keys = [name for grouping in groupings for name in grouping.by]
-        keys += [name for each in groupings for table in each.inside for name in table.column_names]
         return Columns(
             self.unit,
             keys=tuple(keys + [name for spec in specs for name in spec.limits.by or ()]),
@@ -93,7 +92,7 @@ def many_tables(unit, max_groups=None, max_rows=None):
     )
     listed = pa.table({"key": [3, 1, 77]})
     groupings = (
-        Grouping((), aggregates, inside=(listed,)),
+        Grouping((), aggregates),
         Grouping(("key",), aggregates, listed, remainder=True, where="x > 0"),
         Grouping(("key", "x"), aggregates),
         Grouping(("x",), aggregates, where="x > 100"),

@@ -13,6 +13,7 @@ from dpfast.engine.aggregates.totals import Total
 from dpfast.engine.dataset import execute, open_dataset
 from dpfast.engine.grid import Grid
 from dpfast.engine.joins import partitioned
+from dpfast.engine.joins.steps import ROW_NUMBER, numbered
 from dpfast.engine.merging import stacked
 from dpfast.engine.spec import Grouping, Limits, ScanSpec
 from dpfast.errors import DataError, ParameterError
@@ -73,6 +74,17 @@ def test_a_row_that_a_public_table_repeats_stays_one_unit():
     found = joined({"p": [1] * 50 + [2] * 7}, [tags], ["tag"], unit=None, limits=Limits(2, 1))
     assert found.pop(("d",)) == 7
     assert (len(found), sum(found.values())) == (3, 100)
+
+
+def test_row_ids_are_distinct_and_secret_whatever_the_batches():
+    def ids(sizes, secret):
+        batches = (pa.record_batch({"x": pa.nulls(size)}) for size in sizes)
+        return [each for rows in numbered(batches, secret) for each in rows[ROW_NUMBER].to_pylist()]
+
+    first = ids([9000], b"a")
+    assert ids([1, 4095, 0, 4904], b"a") == first
+    assert len({each[8:] for each in first}) == len({each[:8] for each in first}) == 9000
+    assert not {each[:8] for each in first} & {each[:8] for each in ids([9000], b"b")}
 
 
 @pytest.mark.parametrize(

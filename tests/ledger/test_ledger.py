@@ -30,7 +30,7 @@ def test_ten_tenths_fit_and_the_eleventh_gives_no_output(ledger):
     for label in (None, "last"):
         with pytest.raises(BudgetExceeded, match="room for epsilon 0,"):
             TENTH.privatize([1, 2], out=out, ledger=ledger, label=label)
-    assert out.tolist() == [-1, -1]
+    assert out.tolist() == [0, 0]
     assert (ledger.spent, ledger.remaining) == (Amount(1, 0, None), Amount(0, 0, None))
     assert [entry.epsilon for entry in ledger.history()] == [0.1] * 10
 

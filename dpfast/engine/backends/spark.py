@@ -120,7 +120,7 @@ def _joined(plan: JoinPlan, loading: Loading, buckets: int) -> tuple[Any, Pipeli
     if loading.joins:
         pipeline += (partial(map, plan.period),)
     if plan.columns.unit == ROW_NUMBER:
-        pipeline += (_numbered,)
+        pipeline += (partial(_numbered, loading.secret),)
     route = partial(_routed, buckets, loading.secret)
     for step, table in zip(plan.steps, plan.tables, strict=True):
         if not step.join.is_private:
@@ -167,8 +167,8 @@ def _partition_id() -> int:
     return int(TaskContext.get().partitionId())
 
 
-def _numbered(batches: Batches) -> Batches:
-    return numbered(batches, _partition_id() << 40)
+def _numbered(secret: bytes, batches: Batches) -> Batches:
+    return numbered(batches, secret, _partition_id() << 40)
 
 
 def _marks(period: Filter, batches: Batches) -> Batches:

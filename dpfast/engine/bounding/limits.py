@@ -32,8 +32,6 @@ class ScanGroups:
             else _listed(grouping.keys.select(grouping.by), values, remainder=grouping.remainder)
             for grouping in scan.groupings
         ]
-        tables = {id(table): table for grouping in scan.groupings for table in grouping.inside}
-        self._inside = {name: _listed(table, values) for name, table in tables.items()}
         # The groupings that share each set of limits over other columns, and its cells.
         self.sharers: dict[Limits, list[int]] = {}
         for index, grouping in enumerate(scan.groupings):
@@ -50,22 +48,13 @@ class ScanGroups:
 
         def compute() -> Array:
             grouping, group = self.scan.groupings[index], self.groups[index].of(part)
-            name = grouping.where, *map(id, grouping.inside)
-            if name == (None,):
+            if grouping.where is None:
                 return group
-            dropped = part.once(name, partial(self._dropped, grouping, part))
+            # NO_GROUP is all ones, which is what a filter's 0 less 1 gives.
+            dropped = part.column(FILTER + grouping.where) - np.uint32(1)
             return np.bitwise_or(group, dropped, out=part.scratch(part.size))
 
         return part.once(index, compute)
-
-    def _dropped(self, grouping: Grouping, part: Part) -> Array:
-        """Return NO_GROUP, which is all ones, for the rows that a grouping filters out, else 0."""
-        passes = np.ones(part.size, bool)
-        if grouping.where is not None:
-            passes &= part.column(FILTER + grouping.where) != 0
-        for table in grouping.inside:
-            passes &= self._inside[id(table)].of(part) != NO_GROUP
-        return passes.astype(np.uint32) - np.uint32(1)
 
 
 class Stages:
@@ -157,7 +146,7 @@ def limits_of(grouping: Grouping) -> list[Limits]:
 
 def _drops_rows(grouping: Grouping) -> bool:
     is_closed = grouping.keys is not None and not grouping.remainder
-    return is_closed or grouping.where is not None or bool(grouping.inside)
+    return is_closed or grouping.where is not None
 
 
 def _listed(keys: pa.Table, values: KeyValues, *, remainder: bool = False) -> ListedGroups:

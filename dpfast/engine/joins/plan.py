@@ -83,7 +83,7 @@ def plan_joins(data: Any, loading: Loading, cleanup: ExitStack) -> JoinPlan:
     period = Filter(side.transform(Columns(filters=periods)) if periods else None)
     ids = _ids(table, columns.unit, reading) if columns.unit and len(table.parts) > 1 else None
     if columns.unit is None and joins:
-        schema = schema.append(pa.field(ROW_NUMBER, pa.int64()))
+        schema = schema.append(pa.field(ROW_NUMBER, pa.binary()))
         columns = replace(columns, unit=ROW_NUMBER)
     steps = []
     for join, right, pairs in zip(joins, opened, compared, strict=True):
@@ -114,7 +114,7 @@ def _open(
     loading: Loading,
     cleanup: ExitStack,
 ) -> _Opened:
-    options, period = _inherited(join, loading.reading), loading.columns.period
+    options, period = inherited_reading(join, loading.reading), loading.columns.period
     is_dated = bool(period and loading.dated_joins and not join.public)
     filters = tuple(filter(None, [options.where, period if is_dated else None]))
     shared = {folded(left) for left, right in join.on if folded(left) == folded(right)}
@@ -146,7 +146,7 @@ def _open(
     return _Opened(table, options, filters, {n: own for n, own in sources.items() if own in found})
 
 
-def _inherited(join: Join, reading: ReadOptions) -> ReadOptions:
+def inherited_reading(join: Join, reading: ReadOptions) -> ReadOptions:
     """A joined table's cells are read by the same rules as the data's."""
     own = join.reading
     types = {name.removeprefix(join.prefix): kind for name, kind in reading.types}

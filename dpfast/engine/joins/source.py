@@ -50,7 +50,7 @@ class JoinedSource:
     def _pieces(self, most: int) -> Iterator[Piece]:
         plan, batches = self._plan, self._data()
         if plan.columns.unit == ROW_NUMBER:
-            batches = numbered(batches)
+            batches = numbered(batches, self._loading.secret)
         for step, table in zip(plan.steps, plan.tables, strict=True):
             joined = step.joined(batches, table.local_batches(), self._room, self._loading.threads)
             batches = self._cleanup.enter_context(closing(joined))

@@ -1,5 +1,6 @@
 """The steps of a chain of joins. Each can be sent to Spark's executors."""
 
+import hashlib
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
@@ -16,6 +17,7 @@ from dpfast.tables.transform import Transform
 
 # With no unit, each of the data's rows is one, and must stay one when a join repeats it.
 ROW_NUMBER = "row number of the data"
+_BLOCK = 4096
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,24 @@ class Filter:
         return rows.filter(from_numpy(np.logical_and.reduce(list(map(to_numpy, for_each)))))
 
 
-def numbered(batches: Iterable[pa.RecordBatch], first: int = 0) -> Iterator[pa.RecordBatch]:
-    """Add ROW_NUMBER. It only seeds a keyed hash, so no row's chances depend on its number."""
+def numbered(
+    batches: Iterable[pa.RecordBatch], secret: bytes, first: int = 0
+) -> Iterator[pa.RecordBatch]:
+    """Add ROW_NUMBER: a secret random word, and then the number, which keeps the ids apart.
+
+    One more row changes the numbers of those after it. The engine's hash of an id is one to one on
+    its first word, so it is uniform whatever the number, and no row's chances depend on another.
+    """
     for rows in batches:
-        numbers = from_numpy(np.arange(first, first + rows.num_rows))
-        yield rows.append_column(ROW_NUMBER, numbers)
+        start, stop = first // _BLOCK, (first + rows.num_rows) // _BLOCK + 1
+        keys = (secret + b"row numbers" + block.to_bytes(8) for block in range(start, stop))
+        words = b"".join(hashlib.shake_128(key).digest(8 * _BLOCK) for key in keys)
+        ids = np.empty((rows.num_rows, 2), np.uint64)
+        ids[:, 0] = np.frombuffer(words, np.uint64)[first % _BLOCK :][: rows.num_rows]
+        ids[:, 1] = np.arange(first, first + rows.num_rows)
+        offsets = pa.py_buffer(np.arange(rows.num_rows + 1, dtype=np.int32) * 16)
+        column = pa.Array.from_buffers(pa.binary(), len(ids), [None, offsets, pa.py_buffer(ids)])
+        yield rows.append_column(ROW_NUMBER, column)
         first += rows.num_rows
 
 

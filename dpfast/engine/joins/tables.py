@@ -14,7 +14,7 @@ from dpfast.tables.casts.cells import MIXED, as_text, plain, plain_type
 from dpfast.tables.planning import agreed, shared_id_type
 from dpfast.tables.readers.inputs import open_parts
 from dpfast.tables.readers.names import own_names
-from dpfast.tables.readers.parts import Part, Piece, ReadRequest, naming
+from dpfast.tables.readers.parts import Part, Piece, ReadRequest, naming, refuse_skip_rows
 from dpfast.tables.spark import check_collations, check_zones, is_spark_frame, quoted, spark_schema
 
 _BATCH_ROWS = 2**18
@@ -63,6 +63,7 @@ def open_table(
 def spark_table(frame: Any, request: ReadRequest) -> Table:
     from pyspark.sql import functions
 
+    refuse_skip_rows(request.options, "a Spark data frame")
     found = own_names(request, frame.columns, "The table")
     read = frame.select(*map(quoted, found.values()))
     check_collations(read)

@@ -40,7 +40,7 @@ def frame_part(data: Any, request: ReadRequest) -> Part:
         if library == "duckdb" and hasattr(data, "project"):
             return _duckdb_part(data, request)
         if library == "duckdb" and hasattr(data, "execute"):
-            return _stream_part(_duckdb_reader(data, 1 << 20), request)
+            return _stream_part(duckdb_reader(data, 1 << 20), request)
         if library == "pyarrow" and hasattr(data, "count_rows") and hasattr(data, "scanner"):
             return _dataset_part(data, request)
         if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pa.ChunkedArray):
@@ -135,11 +135,11 @@ def _polars_part(frame: Any, request: ReadRequest) -> Part:
 def _duckdb_part(relation: Any, request: ReadRequest) -> Part:
     quoted = ('"' + name.replace('"', '""') + '"' for name in _needed(relation.columns, request))
     needed = relation.project(", ".join(quoted))
-    found = find_columns(request, _duckdb_reader(needed.limit(0), 1).read_all().schema, _PLACE)
-    return arrow_part(NAME, found, _UNKNOWN_ROWS, lambda most: iter(_duckdb_reader(needed, most)))
+    found = find_columns(request, duckdb_reader(needed.limit(0), 1).read_all().schema, _PLACE)
+    return arrow_part(NAME, found, _UNKNOWN_ROWS, lambda most: iter(duckdb_reader(needed, most)))
 
 
-def _duckdb_reader(result: Any, rows: int) -> pa.RecordBatchReader:
+def duckdb_reader(result: Any, rows: int) -> pa.RecordBatchReader:
     names = ("to_arrow_reader", "fetch_arrow_reader", "fetch_record_batch")
     return getattr(result, next(name for name in names if hasattr(result, name)))(rows)
 

@@ -24,8 +24,8 @@ def same_input(public: Any, private: Any) -> bool:
         return False
     if public is private or _same_rows(public, private):
         return True
-    ours = [] if _is_list_of_keys(public) else _files(public)
-    theirs = _files(private) if ours else []
+    ours = [] if _is_list_of_keys(public) else files_of(public)
+    theirs = files_of(private) if ours else []
     if any(_same_file(one, other) for one in ours for other in theirs):
         return True
     columns = list(_columns(private))
@@ -46,7 +46,7 @@ def _is_list_of_keys(data: Any) -> bool:
     )
 
 
-def _files(data: Any) -> list[Path]:
+def files_of(data: Any) -> list[Path]:
     if hasattr(data, "read") and hasattr(data, "closed"):
         data = getattr(data, "name", None)
     elif library_of(data) == "pyarrow":
