@@ -133,8 +133,6 @@ class Explainer:
         if period := self._request.period:
             yield f"Only rows whose {period.column} is in {period.charged.name}."
         yield from (f"{_ONLY_ROWS}{test}." for test in filters)
-        if self._request.is_job and (listed := self._listed(table)):
-            yield f"Only rows whose {listed} is among the listed keys, so that the tables agree."
 
     def _left_out(self, table: Query) -> Iterator[str]:
         if self._request.unit is not None:
@@ -142,11 +140,8 @@ class Explainer:
             yield f"Rows with no {parts} are left out."
         if any(join.how == "inner" for join in self._request.joins):
             yield "Rows with no match in a joined table are left out."
-        if listed := self._listed(table):
+        if listed := " or ".join(self._request.listed_columns(table)):
             yield f"Rows whose {listed} is not among the listed groups are left out."
-
-    def _listed(self, table: Query) -> str:
-        return " or ".join(self._request.listed_columns(table))
 
     def _caveats(self, table: Query) -> Iterator[str]:
         if table.selects_groups:

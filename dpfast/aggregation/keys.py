@@ -103,7 +103,7 @@ def crossed(key_tables: Sequence[pa.Table], by: Sequence[str]) -> pa.Table:
 
 
 def check_size(
-    tables: Iterable[tuple[Query, int]], memory_limit: int | None, auto_bounds: bool = True
+    tables: Iterable[tuple[Query, int]], memory_limit: int | None, auto_bounds: bool
 ) -> None:
     """Refuse tables, each given with its number of groups, that could not be held in memory."""
     groups = size = 0

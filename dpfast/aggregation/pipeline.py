@@ -129,7 +129,9 @@ def compute(
                 if grouping in noisy.weights:
                     weights[index] = noisy.weights[grouping]
         sizes = (1 if each.keys is None else each.keys.num_rows for each in final)
-        check_size(zip(request.tables, sizes, strict=True), opened.memory_limit)
+        check_size(
+            zip(request.tables, sizes, strict=True), opened.memory_limit, request.has_auto_bounds
+        )
         return final
 
     # One table with given bounds selects its groups in the scan that measures them. Any other

@@ -134,7 +134,8 @@ def query(
         raise ParameterError(_MIN_UNITS_NEEDS_SELECTION)
     for table in queries:
         _check_table(table, request)
-    check_size([(table, table.listed_groups or 0) for table in queries], memory_limit)
+    sizes = [(table, table.listed_groups or 0) for table in queries]
+    check_size(sizes, memory_limit, request.has_auto_bounds)
     return request
 
 

@@ -48,8 +48,8 @@ def sorted_by_content(
     if min(lows) == max(highs):
         yield from parts
     elif sum(sizes) <= _SORTED_AT_ONCE:
-        columns, hashes = zip(*hashed(), strict=True)
-        order = np.argsort(np.concatenate(hashes))
+        columns, all_hashes = zip(*hashed(), strict=True)
+        order = np.argsort(np.concatenate(all_hashes))
         whole = {name: np.concatenate([c[name] for c in columns])[order] for name in columns[0]}
         yield store(whole, len(order))
     else:

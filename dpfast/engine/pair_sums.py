@@ -53,7 +53,7 @@ def _find_largest(
 def _to_scales(rows: Array, largest: Array) -> None:
     """Replace each pair's largest term by the power of two that keeps its sum below 2**63."""
     for i in range(len(rows)):
-        exponent = np.float64(largest[i] * rows[i]).view(np.int64) >> 52
+        exponent: Any = np.float64(largest[i] * rows[i]).view(np.int64) >> 52
         largest[i] = np.int64(min(2107 - exponent, 2046) << 52).view(np.float64)
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from dpfast.errors import DataError
-from dpfast.runtime.threads import in_order
+from dpfast.runtime.threads import in_order, usable_cores
 from dpfast.tables.casts.cells import BadCell
 from dpfast.tables.casts.spellings import Consistency
 from dpfast.tables.expr.formulas import formulas_for
@@ -36,7 +36,7 @@ def open_source(
     `public_keys` is a table, or several that each have some of the key columns.
     """
     formulas = formulas_for(columns, options or ReadOptions())
-    threads = threads or pa.cpu_count()
+    threads = threads or usable_cores()
     request = ReadRequest(
         formulas.inputs,
         formulas.options,

@@ -150,7 +150,7 @@ def test_the_limit_on_a_line_is_exact(save):
     for text, line in ((f"a\n1\n{longest}x\n", 3), (longest * 3, 1)):
         with pytest.raises(DataError, match=f"line {line} is longer than the limit of 1,048,576"):
             read(save(text), "a")
-    with pytest.raises(DataError, match="line 2.* 1,048,576 bytes"):
+    with pytest.raises(DataError, match=r"line 2.* 1,048,576 bytes"):
         read(save(f'a,b\n1,"{longest[9:]}\n{longest[9:]}"\n'), "a")
 
 

@@ -108,7 +108,7 @@ class MeanReader:
     def _shared_out(
         self, weights: MeasuredWeights, tail: Sizes, inside: Reals
     ) -> tuple[Ranged, Ranged, Shares]:
-        """Return each group's deviations of each sign in the tail, and its share of the units there.
+        """Return each group's deviations of each sign in the tail, and its share of the tail.
 
         The units that left a group are expected to have the mean of those `inside`, and a share
         by weight of whatever that leaves unexplained.

@@ -16,7 +16,10 @@ _NOISES = {
     False: "Exact discrete Laplace noise, for a bound on each unit's L1 norm.",
     None: "Exact discrete Laplace or Gaussian noise, whichever a private look at the data favours.",
 }
-_SCALING = "A unit that is larger than a privately chosen bound is scaled down to it, or counted by its size."
+_SCALING = (
+    "A unit that is larger than a privately chosen bound is scaled down to it, or counted by its "
+    "size."
+)
 _INTERVALS = (
     "The 95% intervals cover the noise and an estimate of what bounding changed. "
     "No private method can see what a few giant units hold."
