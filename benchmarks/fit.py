@@ -23,11 +23,11 @@ import dpfast
 from benchmarks.corpus import FITTED, METRICS
 from benchmarks.coverage import score
 from dpfast.aggregation import pipeline
-from dpfast.aggregation.auto import constants, sizes
-from dpfast.aggregation.auto.tails import TAIL_BINS, Tail
 from dpfast.aggregation.execute import Resources, execute, open_data
 from dpfast.aggregation.plan import plan
 from dpfast.aggregation.query import query
+from dpfast.strategies.auto import constants, sizes
+from dpfast.strategies.auto.tails import TAIL_BINS, Tail
 
 NAMES = [name for name, value in vars(constants).items() if isinstance(value, float)]
 

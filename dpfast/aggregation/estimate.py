@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dpfast.aggregation.estimators.estimate import Estimate
-from dpfast.aggregation.estimators.rollup import Addend
 from dpfast.aggregation.explain import Explainer
-from dpfast.aggregation.method import Outline, TableEstimates
 from dpfast.aggregation.metrics import Units
 from dpfast.aggregation.plan import Plan
 from dpfast.aggregation.release import Contents, Release
 from dpfast.aggregation.request import WITHHELD, Query
+from dpfast.aggregation.rollup import Addend
 from dpfast.engine.spec import Grouping
+from dpfast.estimators.estimate import Estimate
+from dpfast.strategies.strategy import Outline, TableEstimates
 from dpfast.tables.arrays import from_numpy
 
 

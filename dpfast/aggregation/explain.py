@@ -8,14 +8,14 @@ from fractions import Fraction
 from dpfast.accounting.losses import charge_of
 from dpfast.accounting.rounding import reported
 from dpfast.aggregation.explanation import BudgetPart, ColumnNoise, Explanation
-from dpfast.aggregation.given.sentences import given_bounds, left_out_by_bounds
 from dpfast.aggregation.identity import shown_filters
-from dpfast.aggregation.method import Outline
 from dpfast.aggregation.plan import Plan
 from dpfast.aggregation.release import Release
 from dpfast.aggregation.request import Query
-from dpfast.aggregation.selection.rules import GroupSelection
+from dpfast.core.selection.rules import GroupSelection
 from dpfast.mechanisms.groups import OptimalSelection
+from dpfast.strategies.given.sentences import given_bounds, left_out_by_bounds
+from dpfast.strategies.strategy import Outline
 
 NO_GROUPS = "No group had enough units to be released."
 _ONLY_ROWS = "Only rows where "

@@ -13,20 +13,20 @@ from dpfast.aggregation.estimate import estimate
 from dpfast.aggregation.execute import OpenData, Resources, execute, groupings_of, open_data
 from dpfast.aggregation.explain import Explainer
 from dpfast.aggregation.keys import check_size
-from dpfast.aggregation.measure import NoisyAggregates, Round, measure
-from dpfast.aggregation.method import NoisyValues
 from dpfast.aggregation.outcome import ExactCounts, Outcome
 from dpfast.aggregation.plan import Plan, plan
 from dpfast.aggregation.publish import check, checked_billing, publish
 from dpfast.aggregation.release import Contents, Release, with_caveat, with_inputs
 from dpfast.aggregation.request import Request
-from dpfast.aggregation.selection.weights import SelectionWeights
+from dpfast.core.measure import NoisyAggregates, Round, measure
+from dpfast.core.selection.weights import SelectionWeights
 from dpfast.engine.exact import Diagnostics
 from dpfast.engine.spec import Grouping
 from dpfast.errors import ParameterError
 from dpfast.ledger import Ledger
 from dpfast.ledger.clocks import Extent
 from dpfast.sampling import Generator, secret_key
+from dpfast.strategies.strategy import NoisyValues
 from dpfast.tables.readers.overlap import files_of
 
 _PARTIAL = "The data covers only a part of the period."

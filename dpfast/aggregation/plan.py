@@ -9,23 +9,23 @@ import pyarrow as pa
 
 from dpfast.accounting import losses
 from dpfast.accounting.loss import Loss
-from dpfast.aggregation.budget import BudgetOption, NoiseBudget, options_of, options_without_ledger
-from dpfast.aggregation.calibration import gaussian_rho, laplace_epsilon, meets
-from dpfast.aggregation.given.method import GivenBounds
-from dpfast.aggregation.given.steps import NoisyStep, Step, noise_variance, steps_for
-from dpfast.aggregation.method import Method
 from dpfast.aggregation.request import Request
-from dpfast.aggregation.selection.rules import (
+from dpfast.core.budget import BudgetOption, NoiseBudget, options_of, options_without_ledger
+from dpfast.core.calibration import gaussian_rho, laplace_epsilon, meets
+from dpfast.core.selection.rules import (
     GroupSelection,
     likely_groups,
     selection_shares,
     selections_for,
 )
-from dpfast.aggregation.selection.weights import SelectionWeights
+from dpfast.core.selection.weights import SelectionWeights
 from dpfast.engine.spec import Grouping
 from dpfast.errors import ParameterError
 from dpfast.ledger.spending import Allowance
 from dpfast.parameters import exact
+from dpfast.strategies.given.method import GivenBounds
+from dpfast.strategies.given.steps import NoisyStep, Step, noise_variance, steps_for
+from dpfast.strategies.strategy import Method
 
 # With fewer Laplace steps, adding their epsilons is as good; with more, the search is slow.
 _WORTH_COMPOSING = range(12, 10_000)
@@ -64,7 +64,7 @@ class Plan:
         request = replace(self.request, key_tables=tuple(keys))
         if self.steps is not None:
             return GivenBounds(request, groupings, self.steps, self.budget.in_rho)
-        from dpfast.aggregation.auto import AutoMethod
+        from dpfast.strategies.auto import AutoMethod
 
         return AutoMethod(request, groupings, self.budget, weights or {})
 
@@ -93,7 +93,7 @@ def plan(request: Request, allowed: Allowance | None = None) -> Plan:
 
 
 def _auto_plan(request: Request, options: Sequence[BudgetOption]) -> Plan:
-    from dpfast.aggregation.auto import AutoMethod
+    from dpfast.strategies.auto import AutoMethod
 
     offered = {_auto_budget(option): option.delta for option in options}
     if request.noise != "auto":

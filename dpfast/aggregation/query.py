@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from dpfast.aggregation.budget import checked_budget
 from dpfast.aggregation.explanation import with_interval
 from dpfast.aggregation.joins import checked_joins
 from dpfast.aggregation.keys import check_size, listed_groups, public_keys
@@ -14,6 +13,7 @@ from dpfast.aggregation.metrics.flags import AUTO, Auto
 from dpfast.aggregation.metrics.metric import Metric, checked_name, is_auto
 from dpfast.aggregation.periods import checked_period
 from dpfast.aggregation.request import AUTO_SHARE, EACH_ROW, WITHHELD, Query, Request
+from dpfast.core.budget import checked_budget
 from dpfast.errors import ParameterError
 from dpfast.parameters import Number, checked_weight, probability, whole
 from dpfast.tables.options import ReadOptions, read_options

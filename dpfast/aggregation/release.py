@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dpfast.accounting.loss import Loss
-from dpfast.aggregation.estimators.rollup import Addend, rolled_up
 from dpfast.aggregation.explanation import Explanation
 from dpfast.aggregation.query import checked_columns
 from dpfast.aggregation.request import WITHHELD
+from dpfast.aggregation.rollup import Addend, rolled_up
 from dpfast.errors import ParameterError
 from dpfast.runtime.files import refuse_overwriting
 from dpfast.tables.arrays import scalar

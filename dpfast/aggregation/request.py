@@ -9,10 +9,10 @@ from typing import Final
 
 import pyarrow as pa
 
-from dpfast.aggregation.budget import PrivacyBudget
 from dpfast.aggregation.metrics.flags import AUTO, Auto
 from dpfast.aggregation.metrics.metric import Column, Metric
 from dpfast.aggregation.periods import PeriodFilter
+from dpfast.core.budget import PrivacyBudget
 from dpfast.tables.joins import Join
 from dpfast.tables.options import ReadOptions
 

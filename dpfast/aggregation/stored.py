@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from dpfast.accounting.losses import loss_from_json, loss_to_json
-from dpfast.aggregation.estimators.rollup import Addend
 from dpfast.aggregation.explanation import BudgetPart, ColumnNoise, Explanation
 from dpfast.aggregation.job import Job
 from dpfast.aggregation.release import Contents, Release
+from dpfast.aggregation.rollup import Addend
 from dpfast.errors import DataError
 from dpfast.formats import check_version
 from dpfast.ledger.records import Answer, StoredAnswer

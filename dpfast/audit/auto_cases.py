@@ -15,15 +15,15 @@ from numpy.typing import NDArray
 
 from dpfast.aggregation import Count, CountDistinct, Mean, Quantile, Sum, Table
 from dpfast.aggregation.execute import OpenData, Resources, execute, groupings_of, open_data
-from dpfast.aggregation.measure import Round, measure, with_noise
-from dpfast.aggregation.method import NoisyValues
 from dpfast.aggregation.metrics.metric import Metric
 from dpfast.aggregation.plan import plan
 from dpfast.aggregation.query import query
 from dpfast.aggregation.request import Request
 from dpfast.audit.case import Case
 from dpfast.audit.outputs import Floats
+from dpfast.core.measure import Round, measure, with_noise
 from dpfast.sampling import GaussianNoise, Generator, Noise
+from dpfast.strategies.strategy import NoisyValues
 
 _UNITS, _GROUPS, _GIANT = 3000, 16, 20_000
 # The noise of a measurement, and how far the added unit moves each of the cells that it moves.

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from dpfast.aggregation.measurements.moments import Moments
 from dpfast.aggregation.outcome import ExactCounts
 from dpfast.aggregation.request import Query
+from dpfast.core.measurements.moments import Moments
 from dpfast.engine.exact import Diagnostics
 
 

@@ -10,7 +10,6 @@ import click
 import pyarrow as pa
 from click.core import ParameterSource
 
-from dpfast.aggregation.budget import PrivacyBudget
 from dpfast.aggregation.evaluation.api import RUNS, budgets_of, evaluated
 from dpfast.aggregation.execute import Resources
 from dpfast.aggregation.query import query
@@ -18,6 +17,7 @@ from dpfast.cli import aggregate_flags as flags
 from dpfast.cli.console import note
 from dpfast.cli.numbers import NUMBER
 from dpfast.cli.output import emit, output_flag, progress_bar
+from dpfast.core.budget import PrivacyBudget
 from dpfast.errors import DataError, ParameterError
 from dpfast.jobs import read_job
 from dpfast.ledger import Ledger

@@ -24,7 +24,7 @@ from dpfast.runtime.process import loading_kernel
 
 _PACKAGE = Path(__file__).parents[1]
 # Every kernel, and every constant that one reads, is in these.
-_SOURCES = ("engine/**/*.py", "tables/**/*_kernels.py", "runtime/jit*.py")
+_SOURCES = ("engine/**/*.py", "core/**/*.py", "tables/**/*_kernels.py", "runtime/jit*.py")
 _UNUSED_SECONDS = 30 * 86400
 _configuring = threading.Lock()
 

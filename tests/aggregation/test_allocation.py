@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 from scipy.optimize import minimize
 
-from dpfast.aggregation.allocation import Demand, allocate, reconciled_deviations
-from tests.aggregation.estimators.dense import AGE, JOB, SEX, build, least_squares
+from dpfast.strategies.allocation import Demand, allocate, reconciled_deviations
+from tests.estimators.dense import AGE, JOB, SEX, build, least_squares
 
 EVEN = pa.table({"country": list("aaaabbbb"), "region": list("ccddeeff"), "city": range(8)})
 CASES = [

@@ -16,8 +16,8 @@ from dpfast import (
     Units,
     Variance,
 )
-from dpfast.aggregation.estimators.estimate import margin_in_deviations
 from dpfast.aggregation.metrics.sum import IndicatorCount
+from dpfast.estimators.estimate import margin_in_deviations
 from tests.aggregation.releases import only_row, release
 
 

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 import dpfast
 from dpfast import Count, CountDistinct, Histogram, Mean, Quantile, Ratio, Sum, Units, Variance
 from dpfast.accounting.losses import charge_of
-from dpfast.aggregation import measure
-from dpfast.aggregation.measurements.bounded import BoundedStatistic
-from dpfast.aggregation.selection.rules import GroupSelection
-from dpfast.engine.aggregates.counts import FULL_WEIGHT
+from dpfast.core import measure
+from dpfast.core.aggregates.counts import FULL_WEIGHT
+from dpfast.core.measurements.bounded import BoundedStatistic
+from dpfast.core.selection.rules import GroupSelection
 from dpfast.mechanisms.groups import WeightedSelection
 from dpfast.sampling import GaussianNoise
 from tests.aggregation.releases import release

@@ -7,8 +7,8 @@ import pytest
 
 import dpfast
 from dpfast import Count, Generator, Quantile, Sum, Table
-from dpfast.aggregation.estimators.agreement import Agreement
-from dpfast.aggregation.estimators.reconciling import Cells
+from dpfast.estimators.agreement import Agreement
+from dpfast.estimators.reconciling import Cells
 
 _made = np.random.default_rng(0)
 ROWS = pd.DataFrame(

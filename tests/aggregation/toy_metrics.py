@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from dpfast.aggregation.estimators.estimate import Estimate
-from dpfast.aggregation.measurements.counts import CountStatistic
-from dpfast.aggregation.measurements.moments import Moments
 from dpfast.aggregation.metrics.estimands import CountOf, SumOf
 from dpfast.aggregation.metrics.flags import CLAMPED, Flag
 from dpfast.aggregation.metrics.metric import ClampedMetric, Column, SimpleMetric
+from dpfast.core.measurements.counts import CountStatistic
+from dpfast.core.measurements.moments import Moments
+from dpfast.estimators.estimate import Estimate
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 from dpfast import Generator
-from dpfast.aggregation.auto import distinct as auto_distinct
-from dpfast.aggregation.given import steps
-from dpfast.aggregation.measurements.counts import DistinctValues
-from dpfast.aggregation.selection.rules import GroupSelection
 from dpfast.audit.release_cases import release_cases
-from dpfast.engine.aggregates import distinct, octaves, per_unit, scaled
-from dpfast.engine.aggregates.counts import FULL_WEIGHT
-from dpfast.engine.bounding import norm
+from dpfast.core.aggregates import distinct, octaves, per_unit, scaled
+from dpfast.core.aggregates.counts import FULL_WEIGHT
+from dpfast.core.bounding import norm
+from dpfast.core.measurements.counts import DistinctValues
+from dpfast.core.selection.rules import GroupSelection
 from dpfast.engine.spec import Limits
 from dpfast.mechanisms.groups import WeightedSelection
+from dpfast.strategies.auto import distinct as auto_distinct
+from dpfast.strategies.given import steps
 
 
 def plain_cut(selection, shard, rng):

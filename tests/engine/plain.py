@@ -9,18 +9,18 @@ from fractions import Fraction
 import numpy as np
 import pyarrow as pa
 
-from dpfast.engine.aggregates.bins import Bins
-from dpfast.engine.aggregates.counts import (
+from dpfast.core.aggregates.bins import Bins
+from dpfast.core.aggregates.counts import (
     FULL_WEIGHT,
     KeptRows,
     KeptUnits,
     Present,
     SelectionWeight,
 )
-from dpfast.engine.aggregates.distinct import DistinctItems
-from dpfast.engine.aggregates.per_unit import UnitCount, UnitMean, UnitTotal
-from dpfast.engine.aggregates.profiles import PairsProfile, UnitTotalProfile, ValueProfile
-from dpfast.engine.aggregates.totals import Squares, Total
+from dpfast.core.aggregates.distinct import DistinctItems
+from dpfast.core.aggregates.per_unit import UnitCount, UnitMean, UnitTotal
+from dpfast.core.aggregates.profiles import PairsProfile, UnitTotalProfile, ValueProfile
+from dpfast.core.aggregates.totals import Squares, Total
 from dpfast.engine.dataset import execute, open_dataset
 from dpfast.engine.grid import Grid
 from dpfast.engine.merging import stacked

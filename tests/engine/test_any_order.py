@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from dpfast.core.aggregates.distinct import DistinctItems
+from dpfast.core.aggregates.octaves import Concentration, SizeHistogram
+from dpfast.core.aggregates.scaled import NormBound, ScaledBins, ScaledSums
+from dpfast.core.bounding.quantities import Residual, RowCount, UnitValue, ValueSum
 from dpfast.engine import content_order, pair_sums
-from dpfast.engine.aggregates.distinct import DistinctItems
-from dpfast.engine.aggregates.octaves import Concentration, SizeHistogram
-from dpfast.engine.aggregates.scaled import NormBound, ScaledBins, ScaledSums
 from dpfast.engine.bounding import rows
 from dpfast.engine.outputs import Several
-from dpfast.engine.quantities import Residual, RowCount, UnitValue, ValueSum
 from dpfast.engine.spec import Grouping, Limits, ScanSpec
 from tests.engine.plain import EVERYTHING, Job, flat, limited, results_of
 

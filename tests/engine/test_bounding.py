@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import chdtrc
 
-from dpfast.engine.aggregates.counts import FULL_WEIGHT
-from dpfast.engine.aggregates.totals import Total
+from dpfast.core.aggregates.counts import FULL_WEIGHT
+from dpfast.core.aggregates.totals import Total
 from dpfast.engine.arrays import Scratch
 from dpfast.engine.bounding.groups import choose_groups
 from dpfast.engine.bounding.pairs import FEW_GROUPS, _lowest_rows

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from dpfast.engine.aggregates.distinct import DistinctItems
+from dpfast.core.aggregates.distinct import DistinctItems
 from dpfast.engine.encoding import groups
 from dpfast.engine.spec import Grouping, Limits, ScanSpec
 from tests.engine.plain import (

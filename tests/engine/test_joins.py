@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dpfast.engine.aggregates.counts import KeptRows
-from dpfast.engine.aggregates.totals import Total
+from dpfast.core.aggregates.counts import KeptRows
+from dpfast.core.aggregates.totals import Total
 from dpfast.engine.dataset import execute, open_dataset
 from dpfast.engine.grid import Grid
 from dpfast.engine.joins import partitioned

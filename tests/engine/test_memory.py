@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from dpfast.engine.aggregates.bins import Bins
-from dpfast.engine.aggregates.per_unit import UnitTotal
-from dpfast.engine.aggregates.totals import Total
+from dpfast.core.aggregates.bins import Bins
+from dpfast.core.aggregates.per_unit import UnitTotal
+from dpfast.core.aggregates.totals import Total
 from dpfast.engine.encoding.dictionary import Dictionary
 from dpfast.engine.grid import Grid
 from dpfast.engine.spec import Limits

@@ -8,17 +8,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dpfast.engine.aggregates.counts import FULL_WEIGHT, Present
-from dpfast.engine.aggregates.octaves import (
+from dpfast.core.aggregates.counts import FULL_WEIGHT, Present
+from dpfast.core.aggregates.octaves import (
     OCTAVES,
     Concentration,
     SizeHistogram,
     add_sizes,
     no_sizes,
 )
-from dpfast.engine.aggregates.scaled import NormBound, ScaledBins, ScaledSums
-from dpfast.engine.bounding.norm import rounded_within
-from dpfast.engine.quantities import RowCount, ValueSum
+from dpfast.core.aggregates.scaled import NormBound, ScaledBins, ScaledSums
+from dpfast.core.bounding.norm import rounded_within
+from dpfast.core.bounding.quantities import RowCount, ValueSum
 from tests.engine.plain import job_of, results_of
 
 ROWS, SUM = RowCount(), ValueSum("x")

@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from dpfast.aggregation.budget import PrivacyBudget, checked_budget
 from dpfast.aggregation.evaluation.scores import FIELDS, Scores
 from dpfast.aggregation.evaluation.truth import true_tables
 from dpfast.aggregation.execute import Resources, open_data
@@ -19,6 +18,7 @@ from dpfast.aggregation.publish import checked_billing
 from dpfast.aggregation.query import Table, query
 from dpfast.aggregation.reading import checked_reading
 from dpfast.aggregation.request import EachRow, Request
+from dpfast.core.budget import PrivacyBudget, checked_budget
 from dpfast.errors import ParameterError
 from dpfast.ledger import Ledger
 from dpfast.parameters import Number, whole

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dpfast.aggregation.estimators.estimate import Reals
+from dpfast.estimators.estimate import Reals
 
 Flags = NDArray[np.bool_]
 

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dpfast.aggregation.estimators.estimate import Reals
-from dpfast.aggregation.estimators.reconciling.margins import matching_labels
 from dpfast.aggregation.evaluation.coverage import Coverage, Finding
 from dpfast.aggregation.evaluation.truth import Truth
 from dpfast.aggregation.release import Release
+from dpfast.estimators.estimate import Reals
+from dpfast.estimators.reconciling.margins import matching_labels
 
 FIELDS = pa.schema(
     {

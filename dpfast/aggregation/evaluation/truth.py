@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from dpfast.aggregation.estimators.estimate import Estimate, Reals
 from dpfast.aggregation.evaluation.observations import Observations, Observe, Of
 from dpfast.aggregation.execute import OpenData, execute, groupings_of
 from dpfast.aggregation.metrics.estimands import (
@@ -25,6 +24,7 @@ from dpfast.aggregation.metrics.metric import Metric
 from dpfast.aggregation.request import Query, Request
 from dpfast.engine.merging import stacked
 from dpfast.engine.spec import ScanSpec
+from dpfast.estimators.estimate import Estimate, Reals
 
 _ROWS = Observe("rows")
 

@@ -3,12 +3,12 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
-from dpfast.aggregation.estimators.estimate import Estimate
-from dpfast.aggregation.measurements.bounded import BoundedStatistic, NoisyRows
-from dpfast.aggregation.measurements.counts import CountStatistic
 from dpfast.aggregation.metrics.estimands import CountOf, Estimand
 from dpfast.aggregation.metrics.flags import Flag
 from dpfast.aggregation.metrics.metric import Column, SimpleMetric
+from dpfast.core.measurements.bounded import BoundedStatistic, NoisyRows
+from dpfast.core.measurements.counts import CountStatistic
+from dpfast.estimators.estimate import Estimate
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from dpfast.aggregation.estimators.estimate import Estimate
-from dpfast.aggregation.measurements.bounded import BoundedStatistic, NoisyRows
-from dpfast.aggregation.measurements.counts import DistinctValues
 from dpfast.aggregation.metrics.estimands import DistinctOf, Estimand
 from dpfast.aggregation.metrics.flags import COLUMN, Flag
 from dpfast.aggregation.metrics.metric import Column, SimpleMetric, checked_name
+from dpfast.core.measurements.bounded import BoundedStatistic, NoisyRows
+from dpfast.core.measurements.counts import DistinctValues
+from dpfast.estimators.estimate import Estimate
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
 
-from dpfast.aggregation.estimators.estimate import Estimate
-from dpfast.aggregation.measurements.bins import BinCounts
-from dpfast.aggregation.measurements.bounded import BoundedStatistic, NoisyRows
 from dpfast.aggregation.metrics.estimands import BinsOf, Estimand
 from dpfast.aggregation.metrics.flags import Arguments, Flag, Syntax, read_bound
 from dpfast.aggregation.metrics.metric import Column, SimpleMetric, checked_bound, checked_name
+from dpfast.core.measurements.bins import BinCounts
+from dpfast.core.measurements.bounded import BoundedStatistic, NoisyRows
 from dpfast.errors import ParameterError
+from dpfast.estimators.estimate import Estimate
 from dpfast.parameters import Number
 
 MAX_BINS = 1000

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dpfast.aggregation.estimators.estimate import Estimate, Reals, unless_swamped
-from dpfast.aggregation.measurements.bounded import BoundedStatistic, NoisyRows
-from dpfast.aggregation.measurements.moments import Moments, UnitMeans
 from dpfast.aggregation.metrics.estimands import Estimand, MeanOf
 from dpfast.aggregation.metrics.flags import CLAMPED, Flag
 from dpfast.aggregation.metrics.metric import Column, RowOrUnitMetric
+from dpfast.core.measurements.bounded import BoundedStatistic, NoisyRows
+from dpfast.core.measurements.moments import Moments, UnitMeans
+from dpfast.estimators.estimate import Estimate, Reals, unless_swamped
 
 
 @dataclass(frozen=True)

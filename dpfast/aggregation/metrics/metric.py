@@ -6,11 +6,11 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
-from dpfast.aggregation.estimators.estimate import Estimate
-from dpfast.aggregation.measurements.bounded import BoundedStatistic, NoisyRows
 from dpfast.aggregation.metrics.estimands import Estimand, Values
 from dpfast.aggregation.metrics.flags import AUTO, Auto, Flag
+from dpfast.core.measurements.bounded import BoundedStatistic, NoisyRows
 from dpfast.errors import ParameterError
+from dpfast.estimators.estimate import Estimate
 from dpfast.parameters import Number, checked_weight, exact
 
 LARGEST_BOUND = 10**100

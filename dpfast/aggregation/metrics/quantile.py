@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
-from dpfast.aggregation.estimators.estimate import Estimate
-from dpfast.aggregation.measurements.bins import BinTree
-from dpfast.aggregation.measurements.bounded import BoundedStatistic, NoisyRows
 from dpfast.aggregation.metrics.estimands import Estimand, QuantileOf
 from dpfast.aggregation.metrics.flags import CLAMPED, Arguments, Flag, Syntax, read_bound
 from dpfast.aggregation.metrics.metric import ClampedMetric, Column
+from dpfast.core.measurements.bins import BinTree
+from dpfast.core.measurements.bounded import BoundedStatistic, NoisyRows
+from dpfast.estimators.estimate import Estimate
 from dpfast.parameters import Number, exact, probability
 
 

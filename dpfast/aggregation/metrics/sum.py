@@ -3,12 +3,12 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
-from dpfast.aggregation.estimators.estimate import Estimate
-from dpfast.aggregation.measurements.bounded import BoundedStatistic, NoisyRows
-from dpfast.aggregation.measurements.moments import Moments
 from dpfast.aggregation.metrics.estimands import Estimand, SumOf
 from dpfast.aggregation.metrics.flags import CLAMPED, Flag
 from dpfast.aggregation.metrics.metric import Column, RowOrUnitMetric
+from dpfast.core.measurements.bounded import BoundedStatistic, NoisyRows
+from dpfast.core.measurements.moments import Moments
+from dpfast.estimators.estimate import Estimate
 
 
 @dataclass(frozen=True)

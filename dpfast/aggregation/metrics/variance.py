@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dpfast.aggregation.estimators.estimate import Estimate, Reals, unless_swamped
-from dpfast.aggregation.measurements.bounded import BoundedStatistic, NoisyRows
-from dpfast.aggregation.measurements.moments import Moments
 from dpfast.aggregation.metrics.estimands import Estimand, VarianceOf
 from dpfast.aggregation.metrics.flags import CLAMPED, Flag
 from dpfast.aggregation.metrics.mean import scaled_mean
 from dpfast.aggregation.metrics.metric import ClampedMetric, Column
+from dpfast.core.measurements.bounded import BoundedStatistic, NoisyRows
+from dpfast.core.measurements.moments import Moments
+from dpfast.estimators.estimate import Estimate, Reals, unless_swamped
 
 
 @dataclass(frozen=True)

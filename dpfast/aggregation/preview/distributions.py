@@ -6,7 +6,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 import numpy as np
 
-from dpfast.aggregation.estimators.estimate import Reals
+from dpfast.estimators.estimate import Reals
 
 _POINTS_PER_BIN = 4
 

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dpfast.aggregation.execute import OpenData, execute, groupings_of
-from dpfast.aggregation.measure import Round, measure
 from dpfast.aggregation.metrics import Count, Mean, Ratio
 from dpfast.aggregation.metrics.flags import AUTO
 from dpfast.aggregation.metrics.metric import ClampedMetric, Metric
 from dpfast.aggregation.plan import Plan, plan
 from dpfast.aggregation.preview.distributions import Shape, Values, rounded_outward
 from dpfast.aggregation.request import Request
-from dpfast.aggregation.selection.rules import likely_groups
-from dpfast.engine.aggregates.counts import FULL_WEIGHT, KeptRows
-from dpfast.engine.aggregates.profiles import PairsProfile, UnitTotalProfile, ValueProfile
+from dpfast.core.aggregates.counts import FULL_WEIGHT, KeptRows
+from dpfast.core.aggregates.profiles import PairsProfile, UnitTotalProfile, ValueProfile
+from dpfast.core.measure import Round, measure
+from dpfast.core.selection.rules import likely_groups
 from dpfast.engine.outputs import Integers
 from dpfast.engine.spec import Grouping, ScanSpec
 from dpfast.sampling import Generator

@@ -1,0 +1,1 @@
+"""All that spends the budget: the curator, the aggregates, bounding and selection."""

@@ -1,0 +1,35 @@
+"""Selection weights under ceilings, by which `min_units` cuts fairly where units weigh little."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dpfast.core.aggregates.counts import FULL_WEIGHT
+from dpfast.engine.contributions import Contributions
+from dpfast.engine.outputs import Counts
+from dpfast.engine.spec import AggregateSpec, Limits
+
+
+@dataclass(frozen=True)
+class WeightUpTo(AggregateSpec[Counts]):
+    """`weights[m - 1]` for each of the m groups that a unit keeps. The first is the largest."""
+
+    weights: tuple[int, ...]
+
+    def zeros(self, groups: int) -> Counts:
+        return Counts.zeros(groups)
+
+    def add(self, out: Counts, block: Contributions) -> None:
+        groups = np.diff(block.pairs.starts)
+        weights = np.array([0, *self.weights], np.int64)[groups]
+        out.add(block.pairs.group, np.repeat(weights, groups))
+
+
+def under_ceilings(weights: tuple[int, ...]) -> tuple[WeightUpTo, ...]:
+    """Hold a rule's weights to a half, a quarter... of the full one, down to the least of them."""
+    halved = (FULL_WEIGHT >> bits for bits in range(1, FULL_WEIGHT.bit_length()))
+    return tuple(
+        WeightUpTo(tuple(min(each, ceiling) for each in weights), limits=Limits(len(weights)))
+        for ceiling in halved
+        if ceiling >= weights[-1]
+    )

@@ -1,0 +1,78 @@
+"""Counts of a column's values by bin."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpfast.core.aggregates.bins import Bins
+from dpfast.core.measurements.bounded import BoundedStatistic, NoisyRows
+from dpfast.engine.exact import ExactAggregates
+from dpfast.estimators.estimate import Reals
+from dpfast.estimators.quantiles import counts_below, quantile
+from dpfast.sampling import Noise
+
+
+@dataclass(frozen=True)
+class BinCounts(BoundedStatistic):
+    column: str
+    edges: tuple[float, ...]
+
+    @property
+    def width(self) -> int:
+        return len(self.edges) + 1
+
+    @property
+    def aggregates(self) -> tuple[Bins]:
+        return (Bins(self.column, self.edges, limits=self.limits),)
+
+    def cells(self, exact: ExactAggregates) -> NDArray[Any]:
+        return exact[self.aggregates[0]].dense().T * self.steps
+
+
+@dataclass(frozen=True)
+class BinTree(BoundedStatistic):
+    """The counts in `branches` even parts of a range, then in as many parts of each part.
+
+    Its summary has three rows for each quantile in `shares`: the value and its interval's ends.
+    """
+
+    column: str
+    low: float
+    high: float
+    shares: tuple[float, ...]
+    branches: int = 32
+
+    @property
+    def layers(self) -> int:
+        return 2
+
+    @property
+    def width(self) -> int:
+        return self.branches + self.branches**2
+
+    @cached_property
+    def _bins(self) -> Bins:
+        edges = np.linspace(self.low, self.high, self.branches**2 + 1)
+        return Bins(self.column, tuple(edges[1:-1].tolist()), limits=self.limits)
+
+    @property
+    def aggregates(self) -> tuple[Bins]:
+        return (self._bins,)
+
+    def cells(self, exact: ExactAggregates) -> NDArray[Any]:
+        leaves = exact[self._bins].dense().T
+        parts = leaves.reshape(self.branches, self.branches, exact.size).sum(axis=1)
+        return np.concatenate([parts, leaves]) * self.steps
+
+    def summary(self, cells: Reals, noise: Noise) -> Reals:
+        noisy, bounds = NoisyRows(self, noise, cells), (self.low, self.high)
+        below = counts_below(noisy.cells, self.branches)
+        return np.concatenate([quantile(below, q, noisy.margin, bounds) for q in self.shares])
+
+    def refined(self, deviation: float, gaussian: bool) -> Self:
+        """With hardly any noise, the width of a bin is the larger error."""
+        fine = super().refined(deviation, gaussian)
+        return replace(fine, branches=128) if deviation < 0.25 else fine

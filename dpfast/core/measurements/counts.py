@@ -1,0 +1,49 @@
+"""Counts of rows, units and distinct values."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpfast.core.aggregates.counts import KeptRows, KeptUnits
+from dpfast.core.aggregates.distinct import DistinctItems
+from dpfast.core.budget import Sensitivity
+from dpfast.core.measurements.bounded import BoundedStatistic
+from dpfast.engine.exact import ExactAggregates
+
+
+@dataclass(frozen=True)
+class CountStatistic(BoundedStatistic):
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def aggregates(self) -> tuple[KeptRows | KeptUnits]:
+        return ((KeptRows if self.per_row else KeptUnits)(limits=self.limits),)
+
+    def cells(self, exact: ExactAggregates) -> NDArray[Any]:
+        return exact[self.aggregates[0]].values[np.newaxis] * self.steps
+
+
+@dataclass(frozen=True)
+class DistinctValues(BoundedStatistic):
+    """A unit names at most as many distinct values in a group as it may have rows there."""
+
+    column: str
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def aggregates(self) -> tuple[DistinctItems]:
+        assert self.limits.max_rows is not None
+        return (DistinctItems(self.column, self.limits.max_rows, limits=self.all_rows),)
+
+    def sensitivity(self, groups: int, rows: int, merged: bool) -> Sensitivity:
+        return super().sensitivity(groups, rows, merged=False)
+
+    def cells(self, exact: ExactAggregates) -> NDArray[Any]:
+        return exact[self.aggregates[0]].sizes()[np.newaxis] * self.steps

@@ -1,0 +1,143 @@
+"""Distinct counts. They do not add up, so no total can restore what a bound drops.
+
+Instead, the count over all groups is measured under a ladder of limits, and the table gets the
+lowest rung beyond which the count hardly grows (after Knop and Steinke 2023).
+"""
+
+import math
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from dpfast.aggregation.metrics.metric import Metric
+from dpfast.core.aggregates.distinct import DistinctItems
+from dpfast.core.aggregates.octaves import OCTAVES, SizeHistogram
+from dpfast.core.bounding.quantities import RowCount
+from dpfast.core.budget import Sensitivity
+from dpfast.core.measurements.measurement import Measurement, Noisy
+from dpfast.engine.spec import Limits
+from dpfast.estimators.estimate import Estimate, Reals, margin_in_deviations
+from dpfast.strategies.auto import constants
+from dpfast.strategies.auto.estimator import Estimator
+from dpfast.strategies.auto.histograms import NoisyHistogram
+from dpfast.strategies.auto.probes import probe_largest
+from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, Scope, Spend, together
+from dpfast.strategies.auto.sizes import Summand, power_of_two_above, read_sizes
+from dpfast.strategies.auto.statistics import OutputCells, measure_histogram
+from dpfast.strategies.auto.tails import last_clear, suspected
+
+_MOST_RUNGS = 7
+
+
+class Distinct(Estimator):
+    """A rung is the most groups that a unit counts in, and the most items that it names in each."""
+
+    def __init__(self, scope: Scope, budget: RemainingBudget, column: str) -> None:
+        super().__init__(scope, budget)
+        self._column = column
+        self._rungs: list[tuple[int, int]] = []
+        self._most_rows = math.inf
+        self._totals = self._noises = np.zeros(1)
+        self._found: Estimate | None = None
+
+    def probe(self, may_use_l2: bool) -> Rounds[None]:
+        scope, given = self.scope, self.scope.limits
+        if (largest := (yield from probe_largest(scope, self.budget))) is None:
+            return
+        groups, rows = largest
+        self._most_rows = power_of_two_above(constants.LONGEST_GAP * rows)
+        groups = given.max_groups or min(groups, scope.groups[0])
+        rows = given.max_rows or rows
+        steps = np.geomspace(1, max(groups, rows), _MOST_RUNGS).round().astype(int).tolist()
+        self._rungs = sorted(
+            {(given.max_groups or min(n, groups), given.max_rows or min(n, rows)) for n in steps}
+        )
+        if len(self._rungs) > 1:
+            spend = self.budget.take(constants.LADDER_SHARE).part(Fraction(1, len(self._rungs)))
+            ladder = [self._measurement(rung, spend, in_all=True) for rung in self._rungs]
+            noisy = yield ladder
+            self._totals = np.array([noisy[each].cells[0, 0] for each in ladder])
+            self._noises = np.array([noisy[each].deviation for each in ladder])
+
+    @property
+    def is_measurable(self) -> bool:
+        return bool(self._rungs)
+
+    def error(self, spend: Spend) -> float:
+        return float(self._errors(spend).min())
+
+    def measure(self, spend: Spend) -> Rounds[None]:
+        at = int(self._errors(spend).argmin())
+        if spend.deviation * math.prod(self._rungs[-1]) < 0.05:
+            at = len(self._rungs) - 1
+        measurement = self._measurement(self._rungs[at], spend, in_all=False)
+        # A unit is in the table or, by its kept rows, in the tail: so the two cost one budget.
+        beyond = SizeHistogram(RowCount(), self._most_rows, limits=self._limits(self._rungs[at]))
+        found: list[Any] = yield from together(
+            [
+                _measured(measurement),
+                measure_histogram(beyond, self.scope.groupings[0], spend, is_tail=True),
+            ]
+        )
+        noisy, tail = found
+        counts, total = noisy.cells[0].clip(0), max(self._totals[at], self._noises[at], 1)
+        missed = self._missed()[at] / total
+        # The count may go on growing as it did on the last rung, unseen in the noise of the next.
+        growth = (self._totals[at] - self._totals[max(at - 1, 0)]) / total if at else 0.5
+        ceiling = (self._totals + 2 * self._noises)[at + 1 :].max(initial=total) / total - 1
+        unseen = min(max(growth, 0.05) * 2, ceiling)
+        margin = noisy.deviation * margin_in_deviations(spend.gaussian)
+        high = (counts + margin) * (1 + 2 * missed + unseen) + self._rows_beyond(tail)
+        self._found = Estimate(counts * (1 + missed), (counts - margin).clip(0), high)
+        self.chosen = dict(zip(("groups", "items"), self._rungs[at], strict=True))
+        self.lost = missed / (1 + missed)
+
+    def estimates(self, table: int, metric: Metric) -> list[Estimate]:
+        return [self._found or self.unknown(0, 0)]
+
+    def _rows_beyond(self, tail: NoisyHistogram) -> float:
+        """Return the most rows that the units in the tail seem to have. Each may be a new item."""
+        first = OCTAVES.index(round(math.log2(self._most_rows)))
+        if last_clear(tail[0], first) is None:
+            return suspected(tail[0], first) * self._most_rows
+        sizes = read_sizes(tail, Summand(RowCount()), [first, None])
+        assert sizes
+        return float(sizes.totals[0] + sizes.above[0])
+
+    def _limits(self, rung: tuple[int, int]) -> Limits:
+        return replace(self.scope.limits, max_groups=rung[0], max_rows=None)
+
+    def _missed(self) -> Reals:
+        """Return what each rung surely misses: a higher one has at least that many more."""
+        least = np.maximum.accumulate((self._totals - 2 * self._noises)[::-1])[::-1]
+        return np.asarray((least - self._totals).clip(0))
+
+    def _errors(self, spend: Spend) -> Reals:
+        groups = self.scope.groups[0]
+        noises = [
+            spend.budget.deviation(Sensitivity.of_parts(*rung), spend.gaussian)
+            for rung in self._rungs
+        ]
+        return np.asarray(groups * np.square(noises) + self._missed() ** 2 / groups + 1e-30)
+
+    def _measurement(self, rung: tuple[int, int], spend: Spend, *, in_all: bool) -> Measurement:
+        groups, items = rung
+        most_rows = math.inf if in_all else self._most_rows
+        aggregate = DistinctItems(self._column, items, most_rows, limits=self._limits(rung))
+        if in_all:
+            cells = OutputCells(aggregate, 1, lambda out: out.sizes().sum(keepdims=True))
+        else:
+            cells = OutputCells(aggregate, 1, lambda out: out.sizes())
+        # A unit raises the counts of at most `groups` groups, each by at most `items`.
+        moved = (
+            Sensitivity.of_parts(1, groups * items)
+            if in_all
+            else Sensitivity.of_parts(groups, items)
+        )
+        return Measurement(cells, self.scope.groupings[0], moved, spend.gaussian, spend.budget)
+
+
+def _measured(measurement: Measurement) -> Rounds[Noisy]:
+    return (yield [measurement])[measurement]

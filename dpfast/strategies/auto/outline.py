@@ -1,0 +1,82 @@
+"""What the method says of itself in a table's explanation. It uses noisy values only."""
+
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+
+from dpfast.aggregation.explanation import BudgetPart
+from dpfast.aggregation.metrics.metric import Metric
+from dpfast.aggregation.request import Request
+from dpfast.strategies.auto.estimator import Estimator
+from dpfast.strategies.auto.estimators import Assignment
+from dpfast.strategies.auto.totals import Total
+from dpfast.strategies.strategy import Outline
+
+_NOISES = {
+    True: "Exact discrete Gaussian noise, for a bound on each unit's L2 norm.",
+    False: "Exact discrete Laplace noise, for a bound on each unit's L1 norm.",
+    None: "Exact discrete Laplace or Gaussian noise, whichever a private look at the data favours.",
+}
+_SCALING = (
+    "A unit that is larger than a privately chosen bound is scaled down to it, or counted by its "
+    "size."
+)
+_INTERVALS = (
+    "The 95% intervals cover the noise and an estimate of what bounding changed. "
+    "No private method can see what a few giant units hold."
+)
+
+
+def outline_of(
+    request: Request,
+    table: int,
+    assignments: Sequence[Assignment],
+    gaussian: bool | None,
+    final: Mapping[Estimator, Fraction] | None,
+) -> Outline:
+    """Once measured, `final` has what each answer got, in parts of its estimator's own budget."""
+    measured = final is not None
+    choosing, parts, chosen, left_out, caveats = 0.0, [], [], [], [_INTERVALS]
+    for each in (each for each in assignments if table in each.metrics):
+        estimator, share = each.estimator, float(each.shares[table])
+        name = " and ".join(metric._label for metric in each.metrics[table])
+        words = _words(each.metrics[table][0])
+        probes = float(1 - estimator.budget.left if measured else request.auto_share)
+        choosing += share * probes
+        answer = 1 - probes if final is None else float(final.get(estimator, 0))
+        parts.append(BudgetPart(name, share * answer))
+        chosen += [
+            (f"{name} {bound}", float(f"{value:.3g}")) for bound, value in estimator.chosen.items()
+        ]
+        if measured and estimator.lost is None:
+            left_out.append(f"There were too few contributors to measure {words}.")
+            caveats.append(
+                f"There were too few units to measure {name}, so it is null. "
+                "Give its bounds, or raise the budget."
+            )
+        elif measured and estimator.lost is not None:
+            lost = f"about {estimator.lost:.0%}" if estimator.lost >= 0.005 else "under 1%"
+            if isinstance(estimator, Total):
+                restored = " The values include an estimate of that." * (estimator.lost > 0)
+                caveats.append(f"Bounding lost {lost} of {name}.{restored}")
+                public = f"This removed {lost} of {words}.{restored}"
+            else:
+                caveats.append(f"Bounding lost {lost} of the weight behind {name}.")
+                public = f"This removed {lost} of the weight behind {words}."
+            if estimator.lost >= 0.005:
+                left_out.append(f"The largest contributors were scaled down. {public}")
+    if measured and not final:
+        whole = sum(float(each.shares.get(table, 0)) for each in assignments)
+        parts = [BudgetPart("unspent", whole - choosing)] if parts else []
+    return Outline(
+        noise=_NOISES[gaussian],
+        budget=(*([BudgetPart("choosing bounds", choosing)] if choosing else []), *parts),
+        bounds=(_SCALING,),
+        chosen=tuple(chosen),
+        caveats=tuple(caveats),
+        left_out=tuple(left_out),
+    )
+
+
+def _words(metric: Metric) -> str:
+    first, *others = metric._columns()
+    return "the rows counted by range" if others else first.description.partition(";")[0]

@@ -1,0 +1,102 @@
+"""The first measurements of a quantity: how large its units are, and how widely they spread."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from dpfast.core.aggregates.octaves import Concentration, SizeHistogram
+from dpfast.core.bounding.quantities import Quantity, RowCount
+from dpfast.strategies.auto import constants
+from dpfast.strategies.auto.bounds import best_bound
+from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, Scope, together
+from dpfast.strategies.auto.sizes import Sizes, Summand, read_sizes
+from dpfast.strategies.auto.statistics import measure_histogram
+
+# With less noise than this, a single unit would have been seen.
+SEES_ONE_UNIT = 0.02
+_FEW_GROUPS = 9
+# With many units a sample of them will do, if it keeps this much weight and costs this little.
+_SAMPLE_WEIGHT, _SAMPLE_SHARE = 2000, 0.002
+
+
+@dataclass(frozen=True)
+class Probe:
+    """`sizes` is None if no unit could be seen; then `is_empty` says that there is none."""
+
+    sizes: Sizes | None
+    is_empty: bool = False
+
+
+def probe_sizes(
+    scope: Scope, summand: Summand, budget: RemainingBudget, share: Fraction
+) -> Rounds[Probe]:
+    """Whether it looks again depends on noisy values alone, and `budget` pays for every look."""
+    aggregate = SizeHistogram(summand.quantity, limits=scope.limits)
+    noisy = None
+    for cost in constants.LOOKS:
+        spend = budget.take(cost * share)
+        look = yield from measure_histogram(aggregate, scope.groupings[0], spend)
+        noisy = look if noisy is None else noisy.merged(look)
+        sizes = read_sizes(noisy, summand, is_probe=True)
+        is_sharp = look.deviation < SEES_ONE_UNIT
+        if is_sharp or (sizes and sizes.units.sum() > constants.ENOUGH_UNITS * noisy.deviation):
+            break
+    return Probe(sizes, bool(is_sharp and not sizes))
+
+
+def probe_largest(scope: Scope, budget: RemainingBudget) -> Rounds[tuple[int, int] | None]:
+    """Return the most groups, and rows in all, that a unit seems to have. None if too few units."""
+    if scope.each_row:
+        return 1, 1
+    counts, share = (RowCount(once=True), RowCount()), scope.auto_share / 2
+    probes = yield from together([probe_sizes(scope, Summand(c), budget, share) for c in counts])
+    groups, rows = (int(p.sizes.largest(0.1)) if p.sizes else 1 for p in probes)
+    return (max(groups, 1), max(rows, 1)) if probes[1].sizes or probes[1].is_empty else None
+
+
+def probe_spreads(
+    scope: Scope, quantity: Quantity, sizes: Sizes, budget: RemainingBudget, *, needed: bool
+) -> Rounds[list[float]]:
+    """Estimate L1 / L2 for the large units of each table: about the root of their groups.
+
+    It turns an L1 bound into an L2 bound, and decides between the two norms.
+    """
+    tables = [at for at, groups in enumerate(scope.groups) if groups > 1 and not scope.each_row]
+    ratios = [
+        constants.CONCENTRATION if at in tables else 1.0 for at in range(len(scope.groupings))
+    ]
+    bound = best_bound(
+        sizes, max(scope.groups), budget.whole.deviation, 1.5, budget.whole.deviation
+    ).bound
+    weight = float(sizes.units.sum(axis=0) @ np.minimum(1, sizes.points / bound))
+    # Gaussian noise, unless it is certain, wins only for units that spread over many groups.
+    needed = needed and (budget.whole.gaussian or max(scope.groups) > _FEW_GROUPS)
+    if needed and tables and weight:
+        thinning = 0
+        while (
+            scope.has_ids
+            and weight > 2 * _SAMPLE_WEIGHT
+            and (
+                len(tables) * budget.share_for(weight * constants.CONCENTRATION_ERROR)
+                < _SAMPLE_SHARE
+            )
+        ):
+            thinning, weight = thinning + 1, weight / 2
+        wanted = len(tables) * budget.share_for(2 * weight * constants.CONCENTRATION_ERROR)
+        share = min(wanted, constants.CONCENTRATION_SHARE)
+        if share >= len(tables) * budget.share_for(2 * weight * constants.CONCENTRATION_DOUBT):
+            spend = budget.take(share).part(Fraction(1, len(tables)))
+            aggregate = Concentration(quantity, bound, thinning, limits=scope.limits)
+            looks = [measure_histogram(aggregate, scope.groupings[at], spend) for at in tables]
+            for at, noisy in zip(tables, (yield from together(looks)), strict=True):
+                measured = 0.5 + float(noisy.masses[0]) / (2 * weight)
+                gain = 1 / (
+                    1 + (noisy.deviation / (2 * weight * constants.CONCENTRATION_DOUBT)) ** 2
+                )
+                ratios[at] += gain * (measured - constants.CONCENTRATION)
+    return [
+        1 / min(max(ratio, 1 / math.sqrt(max(groups, 1)), 0.1), 1)
+        for ratio, groups in zip(ratios, scope.groups, strict=True)
+    ]

@@ -1,0 +1,26 @@
+"""A total with no groups needs no bound: one histogram of the units' sizes tells it."""
+
+from dpfast.core.aggregates.octaves import SizeHistogram
+from dpfast.engine.spec import Limits
+from dpfast.strategies.auto.bounds import NEGLIGIBLE
+from dpfast.strategies.auto.histograms import NoisyHistogram
+from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, Scope, Spend
+from dpfast.strategies.auto.sharing import Ranged
+from dpfast.strategies.auto.sizes import Summand, read_sizes
+from dpfast.strategies.auto.statistics import measure_histogram
+
+
+def is_ungrouped(scope: Scope, budget: RemainingBudget) -> bool:
+    """With almost no noise a table is still the better way, since its grid is far finer."""
+    is_noisy = budget.whole.deviation > NEGLIGIBLE / 10
+    return scope.groups == [1] and scope.limits == Limits() and is_noisy
+
+
+def measure_sizes(scope: Scope, summand: Summand, spend: Spend) -> Rounds[NoisyHistogram]:
+    return measure_histogram(SizeHistogram(summand.quantity), scope.groupings[0], spend)
+
+
+def measure_total(scope: Scope, summand: Summand, spend: Spend) -> Rounds[Ranged | None]:
+    """Return None if no unit stands clear, and the query does not say how large one may be."""
+    sizes = read_sizes((yield from measure_sizes(scope, summand, spend)), summand)
+    return Ranged.total_of(sizes) if sizes else None
