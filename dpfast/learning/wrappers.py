@@ -17,6 +17,7 @@ _UNSAFE = {
     "sklearn.calibration": "fits a second model, with no privacy",
     "sklearn.ensemble": "repeats or reweights rows, and takes the classes from y",
     "sklearn.feature_selection": "chooses features by exact scores, or by many fits",
+    "sklearn.linear_model._ransac": "resamples rows, and stores which of them fit",
     "sklearn.model_selection._classification_threshold.Tuned": "tunes by exact scores",
     "sklearn.multiclass": "takes the classes from y, which reveals a rare label",
     "sklearn.multioutput": "spends the budget again for each column of y",
@@ -31,9 +32,9 @@ def refuse_wrappers() -> None:
         if not module.startswith(("sklearn.", "imblearn.")):
             continue
         caller = frame.f_locals.get("self")
-        name = f"{module}.{type(caller).__name__}"
+        names = [module, *(f"{c.__module__}.{c.__name__}" for c in type(caller).__mro__)]
         for start, reason in _UNSAFE.items():
-            if name.startswith(start):
+            if any(name.startswith(start) for name in names):
                 wrapper = "A wrapper" if caller is None else type(caller).__name__
                 raise ParameterError(
                     f"{wrapper} from {'.'.join(module.split('.')[:2])} would void the guarantee: "

@@ -33,7 +33,10 @@ class Extent:
 
     def may_repeat(self, other: "Extent") -> bool:
         """Times of several zones overlap by nature, so only a change of clocks counts."""
-        if self.offsets & other.offsets and self._has_several_zones == other._has_several_zones:
+        shared = self.offsets & other.offsets
+        # London in summer shares an offset with Paris in winter, but is another clock.
+        is_same = shared if self._has_several_zones else self.offsets == other.offsets
+        if self._has_several_zones == other._has_several_zones and (is_same or None in shared):
             return False
         doubt = _DOUBT if None in self.offsets | other.offsets else 0
         return self.first <= other.last + doubt and other.first <= self.last + doubt

@@ -80,6 +80,9 @@ def _rivals(unit: DeclaredUnit, key: Node) -> Iterator[_Rival]:
         # user + 1 reads the right column, but names someone else.
         if _arithmetic(key) not in ([], _arithmetic(unit.formula)):
             yield _Rival(read, key)
+        # So may a key that takes the unit's columns in another order, or only some of them.
+        if _in_order(key) != _in_order(unit.formula):
+            yield _Rival(sources, key)
     else:
         for columns in (sources, sources & {name}):
             if columns and (columns != _ANY_ID or columns <= read):
@@ -89,7 +92,12 @@ def _rivals(unit: DeclaredUnit, key: Node) -> Iterator[_Rival]:
 
 
 def _columns(node: Node) -> frozenset[str]:
-    return frozenset(folded(str(each.value)) for each in walk(node) if each.operator == "column")
+    return frozenset(_in_order(node))
+
+
+def _in_order(node: Node) -> list[str]:
+    columns = (each for each in walk(node) if each.operator == "column")
+    return list(dict.fromkeys(folded(str(each.value)) for each in columns))
 
 
 def _arithmetic(node: Node) -> list[object]:

@@ -8,7 +8,7 @@ from dpfast.cli.main import main
 
 USERS = {"user": [0, 1, 2, 3]}
 FOLLOWS = {"user": [0, 0, 0], "friend": [1, 2, 3]}
-REFUSED = 'has the unit\'s column "user", but is joined on'
+REFUSED = 'user", but is joined on'
 SELECT = (
     "SELECT WITH DIFFERENTIAL_PRIVACY OPTIONS(epsilon=1e6, delta=0, privacy_unit_column={}) "
     "COUNT(*, contribution_bounds_per_group => (0, 5)) FROM {}"
@@ -37,6 +37,11 @@ def keyed(formula):
         (USERS, keyed("coalesce(friend, user)"), {}),
         (USERS, keyed("user + 1"), {}),
         (USERS, dpfast.Join(FOLLOWS, on={"p": "friend"}), {"unit": "p", "derive": {"p": "user"}}),
+        (
+            {"user": [None], "friend": [1]},
+            dpfast.Join(FOLLOWS, on={"p": "friend"}, prefix="f."),
+            {"unit": "p", "derive": {"p": "coalesce(user, friend)"}},
+        ),
         (FOLLOWS, dpfast.Join(USERS, on="user"), {"derive": {"user": "friend"}}),
     ],
 )

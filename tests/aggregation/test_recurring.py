@@ -45,6 +45,19 @@ def test_another_clock_cannot_move_a_row_to_another_year(ledger, before, after):
     release(before(), ledger, "2025-01")
 
 
+def test_zones_that_share_an_offset_are_other_clocks(ledger):
+    times = pa.array(["2024-07-01T00:00Z", "2024-12-31T23:30Z", "2025-07-01T00:00Z"])
+
+    def yearly(zone, year):
+        data = {"id": [1, 2, 3], "t": times.cast(pa.timestamp("s", zone))}
+        dpfast.aggregate(data, **COUNT, period=("year(t)", year), ledger=ledger, label=year)
+
+    yearly("Europe/London", "2024")
+    with pytest.raises(DataError, match="another clock"):
+        yearly("Europe/Paris", "2025")
+    yearly("Europe/London", "2025")
+
+
 def test_a_joined_table_keeps_its_clock_too(ledger):
     release(typed("America/New_York"), ledger, "2024-12")
     join = dpfast.Join(typed("UTC"), on="id", prefix="b.")

@@ -5,6 +5,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.feature_selection import RFECV
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import RANSACRegressor
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline, make_union
 
@@ -22,7 +23,9 @@ def model(**options):
     "wrap",
     [
         TunedThresholdClassifierCV,
+        type("Subclass", (TunedThresholdClassifierCV,), {}),
         RFECV,
+        lambda m: RANSACRegressor(m, min_samples=30),
         lambda m: make_pipeline(steps.StandardScaler(), m),
         lambda m: make_pipeline(steps.StandardScaler(), make_pipeline(m)),
         lambda m: make_pipeline(steps.OneHotEncoder(), m),
