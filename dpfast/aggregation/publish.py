@@ -1,7 +1,8 @@
-"""Step 6: charge a ledger once, with all the answers, before anyone sees them."""
+"""Charge a ledger once, with all the answers, before anyone sees them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from dpfast.aggregation import stored
 from dpfast.aggregation.explain import Explainer
@@ -61,23 +62,30 @@ def checked_billing(
     return Billing(opened, label, allowed)
 
 
-def publish(
-    plan: Plan,
-    billing: Billing,
-    compute: Callable[[], Outcome],
-    digest: Callable[[], bytes],
-    extents: Callable[[], Mapping[str, Extent]],
-) -> Outcome:
-    """Return what `compute` makes, once its charge is on disk; or the label's earlier answer.
+class Computation(Protocol):
+    """A release that has not been made yet. Nothing is read until a method is called."""
+
+    def compute(self) -> Outcome:
+        """Make the release. Not called if the ledger replays an answer."""
+
+    def digest(self) -> bytes:
+        """Return the keyed digest of the rows, which tells a rerun from changed data."""
+
+    def extents(self) -> Mapping[str, Extent]:
+        """Return the time span of the rows, or nothing if they cannot cross a renewal."""
+
+
+def publish(plan: Plan, billing: Billing, computation: Computation) -> Outcome:
+    """Return the computed release, once its charge is on disk; or the label's earlier answer.
 
     What cannot fit is refused before any data is read, and a release that fails costs nothing.
     """
     result = spending.spend(
         billing.ledger,
-        replace(_charge(plan, billing), extents=extents),
-        compute,
+        replace(_charge(plan, billing), extents=computation.extents),
+        computation.compute,
         lambda outcome: stored.answer_of(outcome.releases, plan.request.is_job),
-        digest,
+        computation.digest,
     )
     if isinstance(result, StoredAnswer):
         return Outcome(Explainer(plan).replayed(stored.read_releases(result)), replay=_when(result))
