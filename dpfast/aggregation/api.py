@@ -9,7 +9,6 @@ from dpfast.aggregation.execute import Resources
 from dpfast.aggregation.job import Job
 from dpfast.aggregation.metrics.flags import Auto
 from dpfast.aggregation.metrics.metric import Metric
-from dpfast.aggregation.outcome import Outcome
 from dpfast.aggregation.pipeline import run
 from dpfast.aggregation.query import Table, query
 from dpfast.aggregation.reading import Reading, checked_reading
@@ -75,9 +74,31 @@ def aggregate(
         sheet, format, names, skip_rows: how the data is read. See docs/files.md.
     show_filters: the values in `where` may be published. By default text and ids are hidden.
     """
-    arguments = dict(locals())
-    table = Table(by=arguments.pop("by"), metrics=arguments.pop("metrics"))
-    return _run(tables={"": table}, is_job=False, **arguments).release
+    resources = checked_resources(rng, memory_limit)
+    request = query(
+        tables={"": Table(by=by, metrics=metrics)},
+        unit=unit,
+        unit_per=unit_per,
+        epsilon=epsilon,
+        delta=delta,
+        rho=rho,
+        share=share,
+        keys=keys,
+        min_units=min_units,
+        max_groups=max_groups,
+        max_rows_per_group=max_rows_per_group,
+        noise=noise,
+        non_negative=non_negative,
+        auto_share=auto_share,
+        join=join,
+        period=period,
+        complete_through=complete_through,
+        partial=partial,
+        reading=checked_reading("aggregate", reading),
+        data=data,
+        memory_limit=resources.memory_limit,
+    )
+    return run(data, request, resources, ledger, label, dry_run, key_files(keys)).release
 
 
 def aggregate_many(
@@ -117,26 +138,41 @@ def aggregate_many(
 
     The other arguments are those of `dpfast.aggregate`, and hold for all the tables.
     """
-    return Job(_run(is_job=True, **locals()).releases)
+    resources = checked_resources(rng, memory_limit)
+    request = query(
+        tables=tables,
+        is_job=True,
+        unit=unit,
+        unit_per=unit_per,
+        epsilon=epsilon,
+        delta=delta,
+        rho=rho,
+        share=share,
+        keys=keys,
+        min_units=min_units,
+        max_groups=max_groups,
+        max_rows_per_group=max_rows_per_group,
+        noise=noise,
+        non_negative=non_negative,
+        auto_share=auto_share,
+        join=join,
+        period=period,
+        complete_through=complete_through,
+        partial=partial,
+        reading=checked_reading("aggregate_many", reading),
+        data=data,
+        memory_limit=resources.memory_limit,
+    )
+    return Job(run(data, request, resources, ledger, label, dry_run, key_files(keys)).releases)
 
 
-def _run(
-    *,
-    data: Any,
-    ledger: object,
-    label: str | None,
-    dry_run: bool,
-    rng: object,
-    memory_limit: object,
-    reading: Reading,
-    **arguments: Any,
-) -> Outcome:
-    resources = Resources(checked_generator(rng), checked_memory_limit(memory_limit))
-    options = checked_reading("aggregate_many" if arguments["is_job"] else "aggregate", reading)
-    request = query(**arguments, reading=options, data=data, memory_limit=resources.memory_limit)
-    keys = arguments["keys"]
+def checked_resources(rng: object, memory_limit: object) -> Resources:
+    return Resources(checked_generator(rng), checked_memory_limit(memory_limit))
+
+
+def key_files(keys: object) -> list[str | os.PathLike[str]]:
+    """Return the files that `keys` names, so that no output overwrites them."""
     listed = keys if isinstance(keys, list | tuple) else [keys]
     # Text in a list may be a key's value, such as "/", which must not be searched as a folder.
     paths = (each for each in listed if isinstance(each, str | os.PathLike))
-    key_files = [each for each in paths if each is keys or os.path.isfile(each)]  # noqa: PTH113
-    return run(data, request, resources, ledger, label, dry_run, also_read=key_files)
+    return [each for each in paths if each is keys or os.path.isfile(each)]  # noqa: PTH113
