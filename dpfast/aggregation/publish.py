@@ -18,7 +18,7 @@ from dpfast.ledger.entries import EACH_ROW_UNIT, ChargeRequest
 from dpfast.ledger.records import StoredAnswer
 from dpfast.ledger.spending import Allowance
 from dpfast.sampling import Generator, is_seeded
-from dpfast.tables.expr.lineage import full_definition, unit_definition
+from dpfast.tables.expr.lineage import unit_identity
 
 
 @dataclass(frozen=True)
@@ -101,11 +101,8 @@ def check(plan: Plan, billing: Billing) -> str | None:
 def _charge(plan: Plan, billing: Billing) -> ChargeRequest:
     request = plan.request
     shown, full = query_texts(request)
-    unit, full_unit = EACH_ROW_UNIT, None
-    if request.unit is not None:
-        unit = unit_definition(request.unit, request.unit_per, request.reading)
-        parts = sorted({full_definition(name, request.reading) for name in request.unit_per})
-        full_unit = " per ".join([full_definition(request.unit, request.reading), *parts])
+    name, full_unit = unit_identity(request.unit, request.unit_per, request.reading)
+    unit = name or EACH_ROW_UNIT
     period = request.period.charged if request.period else None
     return ChargeRequest(
         plan.loss, shown, billing.label, unit, billing.allowed.aim, full, period, full_unit

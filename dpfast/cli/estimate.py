@@ -85,10 +85,7 @@ def _estimate(
     table = estimate_table(scheme, keys, groups, confidence, flags["consistent"])
     good = sum(tally.n for tally in groups.values())
     notes = [f"{good:,} reports; {_percent(confidence)} intervals, each for its own row."]
-    if questions is not None:
-        from dpfast.local.questions.planning import why_asked
-
-        notes.append(why_asked(questions))
+    notes += scheme.notes()
     if malformed := tallies.malformed + sum(tally.malformed for tally in groups.values()):
         notes.append(f"{malformed:,} malformed reports were left out.")
     if tallies.fault:
@@ -102,8 +99,8 @@ def _estimate(
             "Permanent answers repeat, so each file is estimated apart. If no device is in two of"
             " them, pass --one-collection."
         )
-    if questions is not None and any(collection for collection, _ in tallies.groups):
-        notes.append("With permanent answers, an interval holds only if no device is in it twice.")
+    if any(collection for collection, _ in tallies.groups):
+        notes += scheme.permanent_notes
     if flags["save_tally"] is not None:
         save_tallies(flags["save_tally"], scheme, tallies)
     if flags["report"] is not None:

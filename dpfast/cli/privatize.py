@@ -21,12 +21,10 @@ from dpfast.ledger.entries import EACH_ROW_UNIT, ChargeRequest
 from dpfast.local.categories import CategoryRandomizer
 from dpfast.local.collecting import Collected, collect
 from dpfast.local.collection import Collection
-from dpfast.local.questions.planning import why_asked
-from dpfast.local.questions.questionnaire import Questions
 from dpfast.parameters import probability
 from dpfast.runtime.files import check_writable, refuse_overwriting
 from dpfast.sampling import Generator
-from dpfast.tables.expr.lineage import full_definition, unit_definition
+from dpfast.tables.expr.lineage import unit_identity
 from dpfast.tables.options import ReadOptions
 
 
@@ -82,8 +80,8 @@ def command(files: tuple[str, ...], output: str, reading: ReadOptions, **flags: 
     randomizer = collection.scheme.randomizer
     method = f" by {randomizer._title}" if isinstance(randomizer, CategoryRandomizer) else ""
     note(f"Wrote the reports{method} to {output}.")
-    if isinstance(randomizer, Questions):
-        note(why_asked(randomizer))
+    for text in collection.scheme.notes():
+        note(text)
     _state_loss(collection, collected, flags["delta"])
     _state_counts(collection, collected)
 
@@ -94,15 +92,11 @@ def _charger(
     """Refuse now a collection that does not fit the ledger, and return what charges it."""
     if path is None:
         return lambda collected: None
-    unit, full_unit, reading = EACH_ROW_UNIT, None, collection.reading
-    if collection.unit is not None:
-        unit = unit_definition(collection.unit, collection.unit_per, reading)
-        parts = sorted({full_definition(name, reading) for name in collection.unit_per})
-        full_unit = " per ".join([full_definition(collection.unit, reading), *parts])
+    unit, full_unit = unit_identity(collection.unit, collection.unit_per, collection.reading)
     query = f"privatize({', '.join(collection.private_names)})"
     ledger = Ledger(path)
     loss = local(pure(epsilon=collection.epsilon))
-    request = ChargeRequest(loss, query, label, unit, full_unit=full_unit)
+    request = ChargeRequest(loss, query, label, unit or EACH_ROW_UNIT, full_unit=full_unit)
     spending.check(ledger, request)
 
     def charge(collected: Collected) -> None:
@@ -128,10 +122,8 @@ def _state_loss(collection: Collection, collected: Collected, delta: Fraction | 
     epsilon, most = collection.scheme.randomizer._epsilon, collection.max_reports
     if collection.unit is None:
         condition = "if it has one row; m rows lose m times that"
-    elif collection.column is None:
-        condition = "for one report of all its rows"
     else:
-        condition = f"from at most {most:,} of its rows; how many it sends is not hidden"
+        condition = collection.scheme.describe_bound(most)
     unit = " and ".join(["device", *collection.unit_per])
     note(f"Loss per {unit}: epsilon {reported(most * epsilon)}, {condition}.")
     if collection.permanent:
@@ -161,5 +153,5 @@ def _state_counts(collection: Collection, collected: Collected) -> None:
     )
     exact_note(f"Not private: {collected.reports:,} reports from {rows}{unitless}.")
     if collected.replaced:
-        flag = "--missing" if collection.is_numeric else "--other"
+        flag = "--missing" if collection.columns().numbers else "--other"
         exact_note(f"Not private: {flag} stood in for {collected.replaced:,} of {rows}.")

@@ -13,9 +13,10 @@ from dpfast.cli.numbers import NUMBER
 from dpfast.errors import DataError, ParameterError
 from dpfast.local.categories import CategoryRandomizer
 from dpfast.local.collection import Collection
+from dpfast.local.column_scheme import ColumnScheme, checked_categories
 from dpfast.local.questions.questionnaire import Questions
+from dpfast.local.questions_scheme import QuestionsScheme
 from dpfast.local.randomizer import RANDOMIZERS
-from dpfast.local.schemes import Scheme, checked_categories
 from dpfast.parameters import float_above, whole
 from dpfast.tables.options import ReadOptions
 
@@ -65,13 +66,16 @@ def check_flags(flags: dict[str, Any]) -> None:
 
 
 def collection_from(flags: dict[str, Any], reading: ReadOptions) -> Collection:
-    scheme, other = _scheme(flags)
+    path = flags["questions"]
+    scheme = _column_scheme(flags) if path is None else QuestionsScheme(Questions(path))
     permanent = None
     if flags["key"] is not None:
         if not isinstance(scheme.randomizer, CategoryRandomizer) or not flags["question"]:
             raise ParameterError("Permanent answers need categories, and a --question.")
-        # A number stands for another value when the categories change, so they are part of it.
-        asked = json.dumps([flags["question"], scheme.categories], separators=(",", ":"))
+        # Answers are category numbers, so new categories must make it a new question.
+        asked = json.dumps(
+            [flags["question"], scheme.fields()["categories"]], separators=(",", ":")
+        )
         permanent = local.Permanent(
             scheme.randomizer,
             key=_key(flags["key"], flags["new_key"]),
@@ -80,13 +84,11 @@ def collection_from(flags: dict[str, Any], reading: ReadOptions) -> Collection:
         )
     return Collection(
         scheme,
-        flags["column"],
         flags["unit"],
         1 if flags["max_reports"] is None else whole(flags["max_reports"], "--max-reports"),
         flags["keep"],
         flags["shuffle"] is not False,
         permanent,
-        other,
         reading,
         tuple(dict.fromkeys(flags["unit_per"])),
     )
@@ -102,19 +104,18 @@ def _key(path: str, new: bool | None) -> bytes:
     return local.read_key(path)
 
 
-def _scheme(flags: dict[str, Any]) -> tuple[Scheme, int | float | None]:
-    """Return the scheme, and what stands in for a value that does not fit it."""
-    epsilon = flags["epsilon"]
-    if flags["questions"] is not None:
-        return Scheme(Questions(flags["questions"])), None
+def _column_scheme(flags: dict[str, Any]) -> ColumnScheme:
+    epsilon, column = flags["epsilon"], flags["column"]
     if flags["strings"] is not None:
-        return Scheme(local.FrequentStrings(epsilon=epsilon, max_bytes=flags["strings"])), None
+        strings = local.FrequentStrings(epsilon=epsilon, max_bytes=flags["strings"])
+        return ColumnScheme(strings, column=column)
     if flags["bounds"] is not None:
         if flags["bounds"].count(":") != 1:
             raise ParameterError(f"--bounds takes LOW:HIGH, not {flags['bounds']!r}.")
         low, high = (NUMBER.convert(text, None, None) for text in flags["bounds"].split(":"))
         missing = None if flags["missing"] is None else float_above(flags["missing"])
-        return Scheme(local.OneBitMean(epsilon=epsilon, low=low, high=high)), missing
+        mean = local.OneBitMean(epsilon=epsilon, low=low, high=high)
+        return ColumnScheme(mean, column=column, other=missing)
     names = _categories(flags["categories"], flags["categories_file"])
     other = flags["other"]
     if other is not None and other not in names:
@@ -122,8 +123,8 @@ def _scheme(flags: dict[str, Any]) -> tuple[Scheme, int | float | None]:
     if len(names) < 2:
         raise ParameterError("Give at least two categories.")
     randomizer = METHODS[flags["method"] or "best"](epsilon=epsilon, k=len(names))
-    scheme = Scheme(randomizer, checked_categories(names))
-    return scheme, None if other is None else names.index(other)
+    default = None if other is None else names.index(other)
+    return ColumnScheme(randomizer, checked_categories(names), column, default)
 
 
 def _categories(listed: str | None, path: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,9 @@ import pyarrow as pa
 from dpfast.errors import DataError
 from dpfast.local.cells import StrayValue
 from dpfast.local.collection import Collection
-from dpfast.local.questions import folding
-from dpfast.local.questions.questionnaire import Questions
 from dpfast.local.report_columns import REPORT, rows_at_once, to_column
 from dpfast.local.report_files import write_reports
-from dpfast.local.row_sampling import at_most_per_device, in_random_order
+from dpfast.local.row_sampling import in_random_order
 from dpfast.runtime.files import atomic_write
 from dpfast.sampling import Generator
 from dpfast.tables.source import open_source
@@ -62,14 +61,13 @@ def report_tables(
     spill_folder: Path | None,
 ) -> Iterator[pa.Table]:
     """Return tables of the report and the kept columns, chosen and ordered as they are written."""
-    randomizer = collection.scheme.randomizer
-    tables = _answers(batches, collection, collected)
-    if isinstance(randomizer, Questions) and collection.unit is not None:
-        folds = [*collection.folds(), *[folding.keep] * len(collection.keep)]
-        tables = folding.folded(tables, folds, rng)
-    tables = _randomized(tables, collection, rng)
-    if not isinstance(randomizer, Questions) and collection.unit is not None:
-        tables = at_most_per_device(tables, collection.max_reports, rng)
+    answers = _answers(batches, collection, collected)
+    randomize = partial(_randomized, collection=collection, rng=rng)
+    if collection.unit is None:
+        tables = randomize(answers)
+    else:
+        most, kept = collection.max_reports, len(collection.keep)
+        tables = collection.scheme.per_device(answers, randomize, most, kept, rng)
     return in_random_order(tables, rng, spill_folder) if collection.is_shuffled else tables
 
 
@@ -92,7 +90,7 @@ def _answers(
             present = batch.unit.is_valid()
             private, public = ([a.filter(present) for a in arrays] for arrays in (private, public))
         try:
-            answers, replaced = collection.answers(private)
+            answers, replaced = collection.scheme.read(private)
         except StrayValue as error:
             place = error.place if present is None else np.flatnonzero(present)[error.place]
             raise DataError(f"row {before + place + 1}: {error}") from error

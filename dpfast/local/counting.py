@@ -8,9 +8,8 @@ import pyarrow as pa
 
 from dpfast.errors import DataError
 from dpfast.local.arrays import Array
-from dpfast.local.inputs import Input, LineFile, TallyFile, is_outdated
+from dpfast.local.inputs import Input, LineFile, TallyFile
 from dpfast.local.questions.days import Days
-from dpfast.local.questions.questionnaire import Questions
 from dpfast.local.randomizer import Randomizer
 from dpfast.local.report_columns import REPORT, rows_at_once, tally_column, to_column
 from dpfast.local.report_files import ReportFile
@@ -33,11 +32,11 @@ def tally_files(
     one_collection: bool,
     progress: Callable[[float], None],
 ) -> Tallies:
-    """Each file of permanent answers is a collection, unless they are said to be one."""
+    """Files of permanent answers are tallied apart, unless `one_collection` is set."""
     randomizer, total = scheme.randomizer, Tallies(tuple(by))
     limit = _GroupLimit(randomizer)
     for file in files:
-        if by and isinstance(file, ReportFile) and not is_outdated(file, scheme):
+        if by and isinstance(file, ReportFile) and not scheme.is_outdated(file.header):
             for batch in file.batches(by, 2**20):
                 limit.admit(_numbered([batch[name] for name in by])[0])
     for place, file in enumerate(files):
@@ -50,7 +49,7 @@ def tally_files(
         total.fault = total.fault or found.fault
         is_permanent = isinstance(file, ReportFile) and "permanent_epsilon" in file.header
         for (collection, group), tally in found.groups.items():
-            if is_permanent or (isinstance(randomizer, Questions) and tally._counters[0]):
+            if is_permanent or scheme.permanent_reports(tally):
                 collection = str(files[0].path) if one_collection else collection or str(file.path)
             total.add(collection, group, tally)
         limit.check(len(total.groups))
@@ -82,10 +81,10 @@ def _saved(
     scheme: Scheme, file: TallyFile, by: Sequence[str], limit: _GroupLimit, one_collection: bool
 ) -> Tallies:
     saved = file.tallies()
-    if is_outdated(file, scheme):
+    if scheme.is_outdated(file.header):
         return Tallies(tuple(by), outdated=sum(tally.n for tally in saved.groups.values()))
-    if isinstance(scheme.randomizer, Questions) and not one_collection:
-        _refuse_saved_days(file, saved, by)
+    if not one_collection:
+        _refuse_saved_days(scheme, file, saved, by)
     found = Tallies(tuple(by), {}, saved.malformed, saved.outdated)
     for (collection, cells), tally in saved.groups.items():
         group = tuple(cells[saved.by.index(name)] for name in by)
@@ -94,11 +93,11 @@ def _saved(
     return found
 
 
-def _refuse_saved_days(file: TallyFile, saved: Tallies, by: Sequence[str]) -> None:
+def _refuse_saved_days(scheme: Scheme, file: TallyFile, saved: Tallies, by: Sequence[str]) -> None:
     permanent = [
         (collection, dict(zip(map(str, saved.by), group, strict=True)), reports)
         for (collection, group), tally in saved.groups.items()
-        if (reports := int(tally._counters[:1].sum()))
+        if (reports := scheme.permanent_reports(tally))
     ]
     days = Days(file.path, [(cells, reports) for _, cells, reports in permanent], by)
     for collection, cells, _ in permanent:
@@ -115,9 +114,8 @@ def _counted(
 ) -> Tallies:
     randomizer, found = scheme.randomizer, Tallies(tuple(by))
     if isinstance(file, LineFile):
-        assert isinstance(randomizer, Questions)
-        batches = _lines(randomizer, file, found, one_collection)
-    elif is_outdated(file, scheme):
+        batches = _lines(file, found, one_collection)
+    elif scheme.is_outdated(file.header):
         return Tallies(tuple(by), outdated=file.rows)
     else:
         names = [REPORT, *by]
@@ -134,10 +132,9 @@ def _counted(
     return found
 
 
-def _lines(
-    questions: Questions, file: LineFile, found: Tallies, one_collection: bool
-) -> Iterator[list[pa.Array]]:
+def _lines(file: LineFile, found: Tallies, one_collection: bool) -> Iterator[list[pa.Array]]:
     """Lines are parsed in small blocks, which stay in the cache, and counted in large ones."""
+    questions = file.questions
     data, most = DataFile(str(file.path), file.path.stat().st_size), rows_at_once(questions)
     held: list[list[pa.Array]] = []
     count = 0

@@ -1,14 +1,11 @@
 """From tallies to the table of estimates."""
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from dpfast.errors import DataError
-from dpfast.local.estimates import Estimate, MeanEstimate
-from dpfast.local.questions.questionnaire import Questions
 from dpfast.local.saved_tallies import Group, Tallies
 from dpfast.local.schemes import Scheme
 from dpfast.local.tally import Tally
@@ -34,7 +31,7 @@ def kept_apart(tallies: Tallies) -> tuple[tuple[str, ...], dict[Group, Tally]]:
 
 
 def check_usable(tallies: Tallies) -> None:
-    """Refuse what is surely a slip: a wrong questions file, or a wrong name for --by."""
+    """Refuse tallies that point to a wrong questions file, or a misspelt --by."""
     groups = [group for _, group in tallies.groups]
     if not groups and tallies.outdated:
         raise DataError(
@@ -67,10 +64,7 @@ def estimate_table(
         keys = pa.table([texts(cells) for cells in zip(*groups, strict=True)], by)
         groups = [groups[place] for place in key_order(keys)]
     ordered = [given[group] for group in groups]
-    if isinstance(randomizer, Questions):
-        parts = list(randomizer._estimates(ordered, confidence))
-    else:
-        parts = [_rows(scheme, randomizer.estimate(t), confidence, consistent) for t in ordered]
+    parts = list(scheme.estimates(ordered, confidence, consistent))
     table = pa.concat_tables(parts)
     owners = from_numpy(np.repeat(np.arange(len(parts)), [part.num_rows for part in parts]))
     for place, name in enumerate(by):
@@ -79,15 +73,3 @@ def estimate_table(
             place, f"kept_{name}" if name in parts[0].schema.names else name, cells
         )
     return table if tallies or not by else table.slice(0, 0)
-
-
-def _rows(scheme: Scheme, estimate: Any, confidence: Number, consistent: bool) -> pa.Table:
-    low, high = estimate.interval(confidence)
-    if isinstance(estimate, MeanEstimate):
-        means = np.array([[estimate.mean], [low], [high]])
-        return pa.table(list(map(from_numpy, means)), ["mean", "mean_low", "mean_high"])
-    names = scheme.category_names() if isinstance(estimate, Estimate) else estimate.strings
-    numbers = {"count": estimate.counts, "count_low": low, "count_high": high}
-    if consistent:
-        numbers["count_consistent"] = estimate.consistent()
-    return pa.table({"category": texts(names), **{n: from_numpy(v) for n, v in numbers.items()}})

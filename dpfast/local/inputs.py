@@ -1,19 +1,20 @@
 """The files that `estimate` reads: Parquet reports, clients' lines and saved tallies."""
 
-import hashlib
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from dpfast.errors import DataError, ParameterError
+from dpfast.local.column_scheme import scheme_from
 from dpfast.local.questions.questionnaire import Questions
+from dpfast.local.questions_scheme import QuestionsScheme
 from dpfast.local.report_files import ReportFile, open_reports
 from dpfast.local.saved_tallies import Tallies, load_tallies
-from dpfast.local.schemes import Scheme, scheme_from
-from dpfast.local.tally import spell
+from dpfast.local.schemes import Scheme
+from dpfast.tables.readers.copies import identical_files
+from dpfast.tables.readers.files import DataFile
 
 _REPORTS = re.compile(
     r"([^._].*\.(?:parquet|jsonl|ndjson))(?:\.(?:gz|bz2|zst|lz4))?", re.IGNORECASE
@@ -25,6 +26,7 @@ _STORED = re.compile(rb'\s*\{\s*"format"\s*:\s*"dpfast-')
 @dataclass(frozen=True)
 class LineFile:
     path: Path
+    questions: Questions
 
 
 @dataclass(frozen=True)
@@ -50,14 +52,17 @@ def open_inputs(
         identity = (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
         if identity in files:
             raise ParameterError(f"{path} is named twice, and would be counted twice.")
-        files[identity] = _opened(path, questions is not None)
-    _refuse_copies([file.path for file in files.values() if _is_unrepeatable(file)])
+        files[identity] = _opened(path, questions)
+    _refuse_copies([file.path for file in files.values() if _must_be_unique(file)])
     described = [file for file in files.values() if not isinstance(file, LineFile)]
-    scheme = Scheme(questions) if questions else scheme_from(described[0].header, described[0].path)
+    scheme: Scheme = (
+        QuestionsScheme(questions)
+        if questions
+        else scheme_from(described[0].header, described[0].path)
+    )
     for file in described:
-        if questions is None:
-            _check_alike(described[0].path, scheme, file)
-        elif is_outdated(file, scheme):
+        scheme.check_header(file.header, file.path, described[0].path)
+        if scheme.is_outdated(file.header):
             continue
         for column in by:
             if column not in file.kept:
@@ -71,30 +76,19 @@ def open_inputs(
     return scheme, list(files.values())
 
 
-def _is_unrepeatable(file: Input) -> bool:
-    """A few reports may be equal by chance, and permanent answers are equal by design."""
+def _must_be_unique(file: Input) -> bool:
+    """Small files may be equal by chance, and files of permanent answers are equal by design."""
     if isinstance(file, ReportFile):
         return file.rows >= 1000 and "permanent_epsilon" not in file.header
     return isinstance(file, LineFile) and file.path.stat().st_size >= 1 << 17
 
 
 def _refuse_copies(paths: Sequence[Path]) -> None:
-    sizes = Counter(path.stat().st_size for path in paths)
-    seen: dict[bytes, Path] = {}
-    for path in paths:
-        if sizes[path.stat().st_size] > 1:
-            with path.open("rb") as file:
-                first = seen.setdefault(hashlib.file_digest(file, "sha256").digest(), path)
-            if first != path:
-                raise DataError(
-                    f"{path} is a copy of {first}, so reports would count twice. Leave one out."
-                )
-
-
-def is_outdated(file: ReportFile | TallyFile, scheme: Scheme) -> bool:
-    """Say whether a file answers something other than the questions file in use."""
-    ours = scheme.randomizer
-    return isinstance(ours, Questions) and file.header.get("parameters") != ours._parameters()
+    files = [DataFile(str(path), path.stat().st_size) for path in paths]
+    for first, second, *_ in identical_files(files):
+        raise DataError(
+            f"{second.name} is a copy of {first.name}, so reports would count twice. Leave one out."
+        )
 
 
 def _paths(names: Sequence[str]) -> Iterator[Path]:
@@ -121,7 +115,7 @@ def _paths(names: Sequence[str]) -> Iterator[Path]:
         yield from paths
 
 
-def _opened(path: Path, takes_lines: bool) -> Input:
+def _opened(path: Path, questions: Questions | None) -> Input:
     if not path.is_file():
         raise DataError(f"{path} is not a regular file. Save the reports in one first.")
     with path.open("rb") as file:
@@ -131,23 +125,8 @@ def _opened(path: Path, takes_lines: bool) -> Input:
     if _STORED.match(start):
         header, tallies = load_tallies(path)
         return TallyFile(path, header, tallies.by)
-    if not takes_lines:
+    if questions is None:
         raise DataError(
             f"{path} is not a Parquet file or a tally. For a client's lines, pass --questions."
         )
-    return LineFile(path)
-
-
-def _check_alike(first: Path, scheme: Scheme, file: ReportFile | TallyFile) -> None:
-    other = scheme_from(file.header, file.path)
-    ours, theirs = scheme.randomizer._parameters(), other.randomizer._parameters()
-    if ours != theirs:
-        raise DataError(
-            f"{file.path} ({spell(theirs)}) has other parameters than {first}"
-            f" ({spell(ours)}). Estimate them separately."
-        )
-    if scheme.categories != other.categories:
-        raise DataError(
-            f"{file.path} has other categories, or another order of them, than {first}."
-            " Estimate them separately."
-        )
+    return LineFile(path, questions)

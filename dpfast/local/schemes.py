@@ -1,86 +1,83 @@
-"""How a file's reports were made: the randomizer, and the names of its categories."""
+"""One interface to the two kinds of collection: a single column, and a questions file."""
 
-import re
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from fractions import Fraction
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, TypeAlias
 
-from dpfast.errors import DataError, ParameterError
-from dpfast.local.categories import CategoryRandomizer
-from dpfast.local.randomizer import RANDOMIZERS, Randomizer
-from dpfast.local.tally import spell
+import pyarrow as pa
 
-# No exponents: a hostile one would take minutes to expand.
-_NUMBER = re.compile(r"-?[0-9]{1,2000}([./][0-9]{1,2000})?")
+from dpfast.local.arrays import Array
+from dpfast.local.randomizer import Randomizer
+from dpfast.local.tally import Tally
+from dpfast.parameters import Number
+from dpfast.sampling import Generator
+from dpfast.tables.options import Columns
+
+Header: TypeAlias = dict[str, Any]
+Tables: TypeAlias = Iterator[pa.Table]
 
 
-@dataclass(frozen=True)
-class Scheme:
+class Scheme(ABC):
+    """How cells become reports, and reports become estimates."""
+
     randomizer: Randomizer[Any]
-    categories: tuple[str, ...] | None = None
+    # Shown beside estimates from permanent answers.
+    permanent_notes: ClassVar[tuple[str, ...]] = ()
 
-    def fields(self) -> dict[str, Any]:
-        names = {} if self.categories is None else {"categories": list(self.categories)}
-        return {"parameters": self.randomizer._parameters(), **names}
+    def fields(self) -> Header:
+        """Return what a file's header says about the scheme."""
+        return {"parameters": self.randomizer._parameters()}
 
-    def category_names(self) -> Sequence[str]:
-        assert isinstance(self.randomizer, CategoryRandomizer)
-        return self.categories or [str(code) for code in range(self.randomizer.k)]
+    @abstractmethod
+    def columns(self) -> Columns:
+        """Return the private columns."""
 
+    @abstractmethod
+    def read(self, cells: Sequence[pa.Array]) -> tuple[list[pa.Array], int]:
+        """Return the answers in the private columns, and how many cells got a default."""
 
-def checked_categories(names: Sequence[str]) -> tuple[str, ...]:
-    for name, times in Counter(names).items():
-        if times > 1:
-            raise ParameterError(f"The category {name!r} is listed {times} times. List it once.")
-        try:
-            name.encode()
-        except UnicodeEncodeError:
-            raise ParameterError(f"The category {name!r} is not valid Unicode.") from None
-    return tuple(names)
+    @abstractmethod
+    def randomize(self, answers: Sequence[pa.Array], rng: Generator) -> Array:
+        """Return a report for each row of answers."""
 
+    @abstractmethod
+    def per_device(
+        self,
+        answers: Tables,
+        randomize: Callable[[Tables], Tables],
+        max_reports: int,
+        kept: int,
+        rng: Generator,
+    ) -> Tables:
+        """Return at most `max_reports` reports for each device, which bounds its loss.
 
-def scheme_from(fields: dict[str, Any], origin: object) -> Scheme:
-    """Rebuild a scheme from a header that anyone may have written."""
-    match fields:
-        case {"parameters": {"method": "questions"}}:
-            raise ParameterError(f"{origin} answers a questions file. Name it with --questions.")
-    try:
-        randomizer = _randomizer(fields.get("parameters"))
-        names = fields.get("categories")
-        if names is None:
-            return Scheme(randomizer)
-        if not (
-            isinstance(randomizer, CategoryRandomizer)
-            and isinstance(names, list)
-            and len(names) == randomizer.k
-            and all(isinstance(name, str) for name in names)
-        ):
-            raise ParameterError("categories must be a list of k names.")
-        return Scheme(randomizer, checked_categories(names))
-    except ParameterError as error:
-        raise DataError(f"{origin} has a bad header: {error}") from None
+        The tables end with `kept` public columns, and then the device, which is dropped.
+        """
 
+    @abstractmethod
+    def describe_bound(self, max_reports: int) -> str:
+        """Say which of a device's rows `per_device` reports."""
 
-def _randomizer(parameters: object) -> Randomizer[Any]:
-    if not isinstance(parameters, dict):
-        raise ParameterError("it has no parameters.")
-    method = parameters.get("method")
-    if not isinstance(method, str) or method not in RANDOMIZERS:
-        raise ParameterError(f"the method {method!r} is unknown.")
-    given = {name: _number(parameters.get(name), name) for name in RANDOMIZERS[method]._arguments}
-    randomizer: Randomizer[Any] = RANDOMIZERS[method](**given)
-    ours = randomizer._parameters()
-    if any(parameters.get(name) != ours[name] for name in ours if name not in given):
-        raise ParameterError(f"for this epsilon, the parameters must be {spell(ours)}.")
-    return randomizer
+    @abstractmethod
+    def estimates(
+        self, tallies: Sequence[Tally], confidence: Number, consistent: bool
+    ) -> Iterable[pa.Table]:
+        """Return a table of estimates for each tally."""
 
+    def check_per_device(self) -> None:  # noqa: B027
+        """Raise if `per_device` cannot combine a device's rows."""
 
-def _number(value: object, name: str) -> Fraction:
-    if isinstance(value, int | str) and _NUMBER.fullmatch(str(value)):
-        try:
-            return Fraction(value)
-        except ZeroDivisionError:
-            pass
-    raise ParameterError(f'{name} must be an integer, or text such as "0.5" or "1/3".')
+    def check_header(self, header: Header, path: object, first: object) -> None:  # noqa: B027
+        """Raise if the file at `path` cannot be counted together with the `first` file."""
+
+    def is_outdated(self, header: Header) -> bool:
+        """Say whether a file's reports are to be left out, as answers to other questions."""
+        return False
+
+    def permanent_reports(self, tally: Tally) -> int:
+        """Return how many of a tally's reports are marked as permanent."""
+        return 0
+
+    def notes(self) -> list[str]:
+        """Return what the operator is told about the scheme."""
+        return []

@@ -3,16 +3,18 @@
 import os
 import pickle
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dpfast.errors import DataError, ParameterError
 from dpfast.formats import from_json
 from dpfast.local.categories import CategoryRandomizer
 from dpfast.local.randomizer import Randomizer
-from dpfast.local.schemes import Scheme, checked_categories
 from dpfast.local.tally import Tally
 from dpfast.parameters import whole
 from dpfast.sampling import Generator, secret_key
+
+if TYPE_CHECKING:
+    from dpfast.local.schemes import Scheme
 
 # What may differ between two spellings of one id, such as " 700", "0700", "700.0" and "7e+02".
 # Java and Arrow differ on the lower case of a Greek sigma.
@@ -49,7 +51,7 @@ def privatize_on_spark(
     from dpfast.tables import spark
     from dpfast.tables.transform import plan_transform
 
-    scheme = _scheme(randomizer, categories)
+    scheme = _scheme(randomizer, categories, column)
     if randomizer._method == "questions":
         if column is not None or max_reports is not None or (unit is None) != each_row:
             raise ParameterError("With Questions, give unit= or each_row=True, and no column=.")
@@ -62,7 +64,7 @@ def privatize_on_spark(
         raise ParameterError("unit_per= needs unit=.")
     most = 1 if max_reports is None else whole(max_reports, "max_reports")
     kept, per = ((names,) if isinstance(names, str) else tuple(names) for names in (keep, unit_per))
-    collection = Collection(scheme, column, unit, most, kept, shuffle, unit_per=per)
+    collection = Collection(scheme, unit, most, kept, shuffle, unit_per=per)
     transform = plan_transform(spark.spark_schema(frame), collection.columns())
     report_type = types.BinaryType() if randomizer._report_shape else types.IntegerType()
     schema = types.StructType().add(
@@ -81,13 +83,13 @@ def privatize_on_spark(
         rows = frame.select(*map(spark.quoted, transform.inputs))
         spark.check_expressions(rows, transform.inputs)
         if collection.is_shuffled:
-            rows = _dealt(rows, unit and transform.spellings.get(unit, unit))
+            rows = _partitioned_by_device(rows, unit and transform.spellings.get(unit, unit))
         rows.mapInArrow(randomize, schema).write.mode("error").parquet(os.fspath(path))
 
     spark.run_discreetly(write)
 
 
-def _dealt(rows: Any, unit: str | None) -> Any:
+def _partitioned_by_device(rows: Any, unit: str | None) -> Any:
     """Send each device to a random partition, which then shuffles its own reports.
 
     The partition is a secret hash of the device, not a fresh draw: a task that is run again must
@@ -152,9 +154,9 @@ def tally_on_spark(randomizer: Randomizer[Any], frame: Any) -> Tally:
     _check_frame(frame)
     import pyarrow as pa
 
+    from dpfast.local.column_scheme import scheme_from
     from dpfast.local.report_columns import REPORT, tally_column
     from dpfast.local.report_files import HEADER_KEY, VERSION
-    from dpfast.local.schemes import scheme_from
 
     if REPORT not in frame.columns:
         raise ParameterError(f"The DataFrame has no column {REPORT!r}.")
@@ -179,17 +181,25 @@ def tally_on_spark(randomizer: Randomizer[Any], frame: Any) -> Tally:
     return sum((pickle.loads(row[0]) for row in rows), empty)
 
 
-def _scheme(randomizer: Randomizer[Any], categories: Sequence[str] | None) -> Scheme:
+def _scheme(
+    randomizer: Randomizer[Any], categories: Sequence[str] | None, column: str | None
+) -> "Scheme":
+    from dpfast.local.column_scheme import ColumnScheme, checked_categories
+    from dpfast.local.questions.questionnaire import Questions
+    from dpfast.local.questions_scheme import QuestionsScheme
+
     if not isinstance(randomizer, Randomizer):
         raise ParameterError(f"Expected a randomizer, not {type(randomizer).__name__}.")
     if not isinstance(randomizer, CategoryRandomizer):
         if categories is not None:
             raise ParameterError("This randomizer takes no categories.")
-        return Scheme(randomizer)
+        if isinstance(randomizer, Questions):
+            return QuestionsScheme(randomizer)
+        return ColumnScheme(randomizer, column=column)
     names = [str(name) for name in (range(randomizer.k) if categories is None else categories)]
     if len(names) != randomizer.k:
         raise ParameterError(f"There are {len(names):,} categories, but k is {randomizer.k:,}.")
-    return Scheme(randomizer, checked_categories(names))
+    return ColumnScheme(randomizer, checked_categories(names), column)
 
 
 def _check_frame(frame: object) -> None:

@@ -12,7 +12,7 @@ import pytest
 import dpfast
 from dpfast import local
 from dpfast.errors import DataError
-from dpfast.local.schemes import scheme_from
+from dpfast.local.column_scheme import scheme_from
 
 READER = """
 import pyarrow as pa

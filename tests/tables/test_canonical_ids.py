@@ -10,7 +10,7 @@ import pytest
 import dpfast
 from dpfast.local.collecting import collect
 from dpfast.local.collection import Collection
-from dpfast.local.schemes import Scheme
+from dpfast.local.column_scheme import ColumnScheme
 from tests.tables import stored_ids
 from tests.tables.reading import column, units_of
 
@@ -101,8 +101,8 @@ def test_sql_unites_spellings(table):
 
 
 def reports(ids, path, **more):
-    scheme = Scheme(more.pop("randomizer"), tuple("abcd"))
-    collection = Collection(scheme, "v", "u", keep=("k",), **more)
+    scheme = ColumnScheme(more.pop("randomizer"), tuple("abcd"), "v")
+    collection = Collection(scheme, "u", keep=("k",), **more)
     data = {"u": ids, "v": ["a"] * len(ids), "k": list(range(len(ids)))}
     collect(data, collection, path, dpfast.Generator(), lambda _: None, lambda _: None)
     return pq.read_table(path).sort_by("k")["report"].to_pylist()

@@ -52,6 +52,20 @@ def unit_definition(unit: str, unit_per: Sequence[str], options: ReadOptions) ->
     return " per ".join([first, *sorted(set(rest) - {first})])
 
 
+def unit_identity(
+    unit: str | None, unit_per: Sequence[str], options: ReadOptions
+) -> tuple[str | None, str | None]:
+    """Return the unit's name for a ledger to show, and its full definition for it to compare.
+
+    The second may quote ids: never publish it. Both are None if each row is a unit.
+    """
+    if unit is None:
+        return None, None
+    shown = unit_definition(unit, unit_per, options)
+    parts = sorted({full_definition(name, options) for name in unit_per})
+    return shown, " per ".join([full_definition(unit, options), *parts])
+
+
 def full_definition(name: str, options: ReadOptions) -> str:
     """Return text that is equal only for equal formulas. It may quote ids: never publish it."""
     node = full_formula(name, options)

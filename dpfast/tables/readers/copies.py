@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
@@ -67,25 +67,32 @@ def refuse_copies_by_content(
 ) -> None:
     """Refuse files with the same bytes, unless the user `named` both.
 
-    Files without rows, or with one, are often equal by chance. So may two partitions be.
+    Files with under two rows, or in different partitions, may be equal by chance, and pass.
     """
-    alike = defaultdict(list)
-    for file, part in zip(files, parts, strict=True):
-        alike[file.size, tuple(file.partitions().items())].append((file, part))
-    for group in alike.values():
-        if len(group) > 1 and not all(file.name in named for file, _ in group):
-            for pairs in _equal(group, 1 << 16):
-                for (first, part), (second, _), *_ in _equal(pairs, group[0][0].size):
-                    if part.count_rows(2) > 1:
-                        raise _copy(Path(second.name), Path(first.name), _NAME_THEM)
+    partitions = defaultdict(list)
+    for file in files:
+        partitions[tuple(file.partitions().items()), file.size].append(file)
+    part_of = {file.name: part for file, part in zip(files, parts, strict=True)}
+    for group in partitions.values():
+        if not all(file.name in named for file in group):
+            for first, second, *_ in identical_files(group):
+                if part_of[first.name].count_rows(2) > 1:
+                    raise _copy(Path(second.name), Path(first.name), _NAME_THEM)
+
+
+def identical_files(files: Iterable[DataFile]) -> Iterator[list[DataFile]]:
+    """Yield each set of files with the same bytes. The cheap comparisons come first."""
+    for same_size in _repeated(files, lambda file: file.size):
+        for same_start in _repeated(same_size, lambda file: _digest(file, _SAMPLE_BYTES)):
+            yield from _repeated(same_start, lambda file: _digest(file, file.size))
 
 
 def refuse_changed_copies(
     files: Sequence[DataFile], parts: Sequence[Part], named: Container[str]
 ) -> None:
-    """Refuse a text file that has both another's name, with any addition, and most of its start.
+    """Refuse a text file whose name extends another's, and whose first lines mostly match it.
 
-    Neither sign is enough: v2.csv may go on from v.csv, and each day may list the same people.
+    Neither sign is enough: v2.csv may continue v.csv, and daily files may list the same people.
     """
     originals: dict[tuple[Path, str], DataFile] = {}
     texts = [file for file, part in zip(files, parts, strict=True) if part.is_text]
@@ -93,7 +100,7 @@ def refuse_changed_copies(
         path = Path(file.name)
         stem = _VERSION.sub("", re.sub(r"\.[a-z]+$", "", _PACKED.sub("", path.name.lower())))
         folders = [path.parent] if "=" in path.parent.name else path.parents[:2]
-        # day10 is not day1 with an addition.
+        # Never cut inside a number: day10 is not a copy of day1.
         starts = [stem[:n] for n in range(1, len(stem) + 1) if not _is_in_number(stem, n)]
         for other in filter(None, map(originals.get, product(folders, starts))):
             if file.name not in named or other.name not in named:
@@ -108,7 +115,7 @@ def _is_in_number(text: str, cut: int) -> bool:
 
 
 def _runs(file: DataFile) -> set[tuple[bytes, ...]]:
-    """Return the runs of lines at a file's start. Single lines are often equal by chance."""
+    """Return the triples of lines at a file's start. Single lines are often equal by chance."""
     lines: list[bytes] = []
     # A workbook has no lines, and the reader reports a damaged file.
     with suppress(DataError, OSError, pa.ArrowException), file.stream() as (stream, _):
@@ -117,18 +124,20 @@ def _runs(file: DataFile) -> set[tuple[bytes, ...]]:
     return set(zip(distinct, distinct[1:], distinct[2:], strict=False))
 
 
-def _equal(
-    group: Iterable[tuple[DataFile, Part]], size: int
-) -> Iterable[list[tuple[DataFile, Part]]]:
-    """Return the sets of files whose first `size` bytes are the same."""
-    by_digest = defaultdict(list)
-    for file, part in group:
-        digest = hashlib.sha256()
-        with file.open() as raw:
-            while raw.tell() < size and (data := raw.read(1 << 16)):
-                digest.update(data)
-        by_digest[digest.digest()].append((file, part))
-    return [pairs for pairs in by_digest.values() if len(pairs) > 1]
+def _repeated(files: Iterable[DataFile], key: Callable[[DataFile], object]) -> list[list[DataFile]]:
+    """Return the sets of two or more files that share a key."""
+    groups = defaultdict(list)
+    for file in files:
+        groups[key(file)].append(file)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _digest(file: DataFile, size: int) -> bytes:
+    digest = hashlib.sha256()
+    with file.open() as raw:
+        while raw.tell() < size and (data := raw.read(1 << 16)):
+            digest.update(data)
+    return digest.digest()
 
 
 def _copy(path: Path, other: Path, cure: str) -> DataError:
