@@ -110,7 +110,9 @@ def _dates(data: Any, period: PeriodFilter, reading: ReadOptions) -> Iterator[tu
         parts, _ = open_parts(data, request, cleanup)
         shared = shared_transform(formulas, [(part.name, part.fields) for part in parts], None)
         for part in parts:
-            transform = replace(shared, doubtful_point=part.doubtful_point, is_text=part.is_text)
+            transform = replace(
+                shared, decimal_mark_ambiguous=part.decimal_mark_ambiguous, is_text=part.is_text
+            )
             with naming(part.name):
                 for piece in part.pieces(_BATCH_ROWS):
                     cells = piece.load()

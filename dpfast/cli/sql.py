@@ -52,7 +52,7 @@ def command(
     limit = checked_memory_limit(memory_limit)
     text = text_of(file, "-f") if file else query or ""
     plan = compile_query(text, private, listed, reading, limit)
-    plan = plan if given["dry_run"] else plan.rehearsed()
+    plan = plan if given["dry_run"] else plan.validated()
 
     def write(outcome: Outcome) -> None:
         emit_release(plan.result(outcome.release, intervals), output)

@@ -45,7 +45,7 @@ def check(path: Path, request: ChargeRequest) -> Earlier | None:
         definitions.check(path, before, request)
         if request.label is not None:
             digests.check_writable(path)
-        file.rehearse_write()
+        file.check_writable()
     return None
 
 

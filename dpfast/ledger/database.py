@@ -71,7 +71,7 @@ def in_memory() -> Iterator[sqlite3.Connection]:
         yield connection
 
 
-def rehearse_write(connection: sqlite3.Connection) -> None:
+def check_writable(connection: sqlite3.Connection) -> None:
     """Write and undo, to learn before any work whether the file and its folder take writes."""
     connection.execute("PRAGMA user_version = 0")
     connection.rollback()

@@ -89,7 +89,7 @@ def check_writable(ledger: Path) -> None:
     """Raise now what `keep` would raise. A missing file needs only the ledger's own folder."""
     if path_of(ledger).exists():
         with _transaction(ledger, write=True) as file:
-            database.rehearse_write(file)
+            database.check_writable(file)
 
 
 def _create(ledger: Path) -> None:

@@ -88,8 +88,8 @@ class Transaction:
         run("UPDATE state SET record = ?, checksum = ?", (text, checksum(text)))
         run(f"PRAGMA user_version = {FORMAT_VERSION}")
 
-    def rehearse_write(self) -> None:
-        database.rehearse_write(self._database)
+    def check_writable(self) -> None:
+        database.check_writable(self._database)
 
 
 @contextmanager

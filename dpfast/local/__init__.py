@@ -6,7 +6,7 @@ from dpfast.local.choice import best_for, why_best
 from dpfast.local.estimates import Estimate, MeanEstimate, StringEstimate
 from dpfast.local.hadamard import HadamardResponse
 from dpfast.local.hashing import LocalHashing
-from dpfast.local.keys import create_key, read_key
+from dpfast.local.key_files import create_key, read_key
 from dpfast.local.mean import OneBitMean
 from dpfast.local.permanent import Permanent
 from dpfast.local.response import RandomizedResponse

@@ -11,7 +11,7 @@ from dpfast.accounting.losses import Loss, local, pure
 from dpfast.errors import DataError, ParameterError
 from dpfast.local.arrays import as_codes, as_integers
 from dpfast.local.categories import CategoryRandomizer
-from dpfast.local.keys import KEY_BYTES
+from dpfast.local.key_files import KEY_BYTES
 from dpfast.local.probabilities import Response
 from dpfast.local.randomizer import shaped
 from dpfast.local.texts import as_texts

@@ -74,7 +74,7 @@ def privatize_on_spark(
         schema.add(name, spark.spark_type(kind), metadata=UNPROTECTED)
     written = spark.arrow_schema(schema, "UTC")
 
-    @spark.discreet
+    @spark.redact_errors
     def randomize(batches: Iterator[Any]) -> Iterator[Any]:
         for table in _report_tables(map(transform, batches), collection):
             yield from pa.Table.from_arrays(table.columns, schema=written).to_batches()
@@ -86,7 +86,7 @@ def privatize_on_spark(
             rows = _partitioned_by_device(rows, unit and transform.spellings.get(unit, unit))
         rows.mapInArrow(randomize, schema).write.mode("error").parquet(os.fspath(path))
 
-    spark.run_discreetly(write)
+    spark.run_redacted(write)
 
 
 def _partitioned_by_device(rows: Any, unit: str | None) -> Any:

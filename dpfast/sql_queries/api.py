@@ -41,7 +41,7 @@ def sql(
     options = checked_reading("sql", reading)
     private, listed = _by_name(tables, "tables"), _by_name(public, "public")
     plan = compile_query(query, private, listed, options, resources.memory_limit)
-    plan = plan if dry_run else plan.rehearsed()
+    plan = plan if dry_run else plan.validated()
     outcome = run(
         plan.data,
         plan.request,

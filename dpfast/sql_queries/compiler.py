@@ -17,7 +17,7 @@ from dpfast.sql_queries.parsing import parse_query
 from dpfast.sql_queries.previews import first_values, is_integer
 from dpfast.sql_queries.queries import PrivateSelect, QueryReader, own_columns
 from dpfast.sql_queries.relations import Link, Relation
-from dpfast.sql_queries.results import Presentation, Step, is_released, released
+from dpfast.sql_queries.results import Presentation, RowSelection, is_released, released
 from dpfast.sql_queries.rows import all_of, substituted
 from dpfast.sql_queries.units import with_unit
 from dpfast.tables.joins import Join
@@ -38,7 +38,7 @@ class Compiled:
     keys: Mapping[Node, Node]  # each key of the release, and its value in the rows
     sums: Mapping[Node, Node]  # likewise, each SUM whose bounds are whole or absent
 
-    def rehearsed(self) -> "Compiled":
+    def validated(self) -> "Compiled":
         """Learn which sums are integers, and try HAVING and the like before anything is charged."""
         used = {node: self.keys[node] for node in self.presentation.operands() if node in self.keys}
         for node, key in used.items():
@@ -163,7 +163,7 @@ def _presentation(
 
     # A filter on public groups removes them from the result too.
     outer = select.rows.outer_filters if lists_groups else ()
-    steps = [Step(rewritten(test)) for test in outer if not strays(test)]
+    steps = [RowSelection(rewritten(test)) for test in outer if not strays(test)]
     for step in select.steps:
         order = tuple(replace(each, value=safe(each.value)) for each in step.order)
         steps.append(replace(step, test=step.test and safe(step.test), order=order))

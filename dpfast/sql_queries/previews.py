@@ -10,7 +10,7 @@ import pyarrow as pa
 from dpfast.sql_queries.queries import own_columns
 from dpfast.sql_queries.relations import Relation, tables_in
 from dpfast.sql_queries.rows import all_of, columns_in, computed, one_row, substituted
-from dpfast.sql_queries.scopes import Table, is_stream, origin
+from dpfast.sql_queries.scopes import TableReference, is_stream, origin
 from dpfast.tables.casts.cells import MIXED, plain_type
 from dpfast.tables.expr.comparisons import is_numeric
 from dpfast.tables.expr.formulas import formulas_for
@@ -39,7 +39,7 @@ def is_integer(node: Node, rows: Relation) -> bool:
     return bool(pa.types.is_integer(value.type))
 
 
-def _with_fixed_types(table: Table, names: Sequence[str]) -> ReadOptions:
+def _with_fixed_types(table: TableReference, names: Sequence[str]) -> ReadOptions:
     """Read numbers as floats where one gap or fraction would have changed their type."""
     data, reading = table.data, replace(table.reading, where=None)
     is_pandas = library_of(data) == "pandas" and hasattr(data, "columns")
@@ -75,7 +75,7 @@ def first_values(node: Node, rows: Relation) -> pa.Array | None:
 
 
 def _first_cells(
-    table: Table, names: Sequence[str], where: str | None, reading: ReadOptions
+    table: TableReference, names: Sequence[str], where: str | None, reading: ReadOptions
 ) -> list[pa.Array]:
     """Return the first batch that passes `where`, or with None only the columns' types.
 

@@ -14,10 +14,10 @@ from dpfast.sql_queries.aggregates import Aggregate
 from dpfast.sql_queries.options import PrivacyOptions, privacy_options, value_of
 from dpfast.sql_queries.parsing import CLAUSE, MAX_TABLES, function_name, only, unsupported
 from dpfast.sql_queries.relations import Relation, conjuncts, joined
-from dpfast.sql_queries.results import Step
+from dpfast.sql_queries.results import RowSelection
 from dpfast.sql_queries.rows import computed, substituted
 from dpfast.sql_queries.scalars import Translator, array_items, path_of
-from dpfast.sql_queries.scopes import Scope, Source, Table, origin, scope_of
+from dpfast.sql_queries.scopes import Scope, Source, TableReference, origin, scope_of
 from dpfast.sql_queries.selects import Aggregates, group_keys, select_list, step_of
 from dpfast.tables.casts.cells import ARROW_REFUSALS
 from dpfast.tables.casts.matching import distinct_rows
@@ -39,7 +39,7 @@ class PrivateSelect:
     keys: tuple[Node, ...]
     aggregates: Mapping[Aggregate, Node]
     scope: Scope
-    steps: tuple[Step, ...]
+    steps: tuple[RowSelection, ...]
 
 
 class QueryReader:
@@ -88,7 +88,7 @@ class QueryReader:
         if isinstance(rows, PrivateSelect):
             only(node, *_CLAUSES, "order", "limit", "offset")
             listed = select_list(node.expressions, rows.scope, Translator(rows.scope.resolve))
-            steps = (*rows.steps, *map(Step, tests), step_of(node, listed, rows.scope))
+            steps = (*rows.steps, *map(RowSelection, tests), step_of(node, listed, rows.scope))
             return replace(rows, scope=scope_of(listed), steps=steps)
         return (_private if is_private else self._row_by_row)(node, rows.where(tests))
 
@@ -169,14 +169,14 @@ class QueryReader:
         table.listed = len(values), max(Counter(values).values(), default=0)
         return Relation(table, scope_of(Source(named=((name, table.column("item")),))))
 
-    def _table(self, name: str, load: Any, is_public: bool) -> Table:
+    def _table(self, name: str, load: Any, is_public: bool) -> TableReference:
         self._tables += 1
         if self._tables > 2 * MAX_TABLES:
             raise ParameterError(f"A query may join at most {MAX_TABLES} tables.")
         reading = self._reading
         if is_public:  # the other arguments describe the private files
             reading = replace(reading, derive=(), where=None, names=(), sheet=None, format=None)
-        return Table(self._tables, name, load, is_public, reading, self._names)
+        return TableReference(self._tables, name, load, is_public, reading, self._names)
 
 
 def _typed(public: Any) -> Any:

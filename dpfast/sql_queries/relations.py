@@ -10,7 +10,7 @@ from dpfast.sql_queries.functions import NULL
 from dpfast.sql_queries.parsing import only, shown, unsupported
 from dpfast.sql_queries.rows import columns_in
 from dpfast.sql_queries.scalars import MAX_GENERATED, Translator
-from dpfast.sql_queries.scopes import Scope, Source, Table, merged, origin
+from dpfast.sql_queries.scopes import Scope, Source, TableReference, merged, origin
 from dpfast.tables.syntax import folded
 from dpfast.tables.tree import Node, call, literal
 
@@ -21,7 +21,7 @@ _Pairs = tuple[tuple[Node, Node], ...]
 class Link:
     """A joined table. `side` is "" for an inner join, or the side whose rows are all kept."""
 
-    table: Table
+    table: TableReference
     on: _Pairs
     side: str
     filters: tuple[Node, ...] = ()  # of this table, before matching
@@ -36,14 +36,14 @@ class Link:
 
 @dataclass(frozen=True)
 class Relation:
-    base: Table
+    base: TableReference
     scope: Scope
     links: tuple[Link, ...] = ()
     filters: tuple[Node, ...] = ()
     outer_filters: tuple[Node, ...] = ()  # those that follow a RIGHT JOIN
 
     @property
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[TableReference]:
         return [self.base, *(link.table for link in self.links)]
 
     @property

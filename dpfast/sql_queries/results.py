@@ -32,7 +32,7 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Step:
+class RowSelection:
     """One SELECT's choice of rows."""
 
     test: Node | None = None
@@ -46,7 +46,7 @@ class Presentation:
     """`columns` gives the release's own name for each value that `released` stands for."""
 
     outputs: tuple[tuple[str, Node], ...]
-    steps: tuple[Step, ...]
+    steps: tuple[RowSelection, ...]
     columns: Mapping[Node, str]
     whole: tuple[Node, ...] = ()  # the sums of integers
 

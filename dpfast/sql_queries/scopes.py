@@ -20,7 +20,7 @@ _SEPARATOR = "\0"
 
 
 @dataclass(eq=False)
-class Table:
+class TableReference:
     """One use of a table. Until the request is built, its columns carry its number."""
 
     number: int
@@ -81,7 +81,7 @@ class Source:
 
     alias: str = ""
     named: tuple[tuple[str, Node], ...] = ()
-    stars: tuple[tuple[Table, frozenset[str]], ...] = ()  # each with the names left out
+    stars: tuple[tuple[TableReference, frozenset[str]], ...] = ()  # each with the names left out
 
     def may_have(self, name: str) -> bool:
         name = folded(name)

@@ -8,7 +8,7 @@ from sqlglot import exp
 from dpfast.errors import ParameterError
 from dpfast.sql_queries.aggregates import Aggregate, aggregate_of
 from dpfast.sql_queries.parsing import only, shown, unsupported
-from dpfast.sql_queries.results import Order, Step, is_released, released
+from dpfast.sql_queries.results import Order, RowSelection, is_released, released
 from dpfast.sql_queries.scalars import Translator, path_of, unbracketed
 from dpfast.sql_queries.scopes import Scope, Source, merged
 from dpfast.tables.syntax import folded
@@ -113,7 +113,7 @@ def step_of(
     listed: Source,
     scope: Scope,
     aggregate: Callable[[exp.Expr], Node] | None = None,
-) -> Step:
+) -> RowSelection:
     """Read HAVING, ORDER BY and LIMIT, in which the SELECT list's names come first."""
     translate = Translator(lambda path: _aliased(path, listed) or scope.resolve(path), aggregate)
     having, order = select.args.get("having"), select.args.get("order")
@@ -123,7 +123,7 @@ def step_of(
         value = _listed(item.this, listed, "ORDER BY") or translate(item.this)
         orders.append(Order(value, bool(item.args.get("desc")), bool(item.args.get("nulls_first"))))
     test = translate(having.this) if having else None
-    return Step(test, tuple(orders), _count(select, "offset") or 0, _count(select, "limit"))
+    return RowSelection(test, tuple(orders), _count(select, "offset") or 0, _count(select, "limit"))
 
 
 def _count(select: exp.Expr, clause: str) -> int | None:

@@ -126,7 +126,9 @@ class Source:
                 cells = piece.load()
                 self._refuse_totals(piece, cells)
                 transform = replace(
-                    self._transform, doubtful_point=part.doubtful_point, is_text=part.is_text
+                    self._transform,
+                    decimal_mark_ambiguous=part.decimal_mark_ambiguous,
+                    is_text=part.is_text,
                 )
                 return transform(cells), part.name, done
         except BadCell as error:

@@ -128,7 +128,7 @@ def check_expressions(frame: Any, names: Sequence[str]) -> None:
     `names` are the user's names for the frame's first columns.
     """
     for column, name in zip(frame.columns, names, strict=False):
-        run_discreetly(partial(_try_column, frame, column, name))
+        run_redacted(partial(_try_column, frame, column, name))
 
 
 def _try_column(frame: Any, column: str, name: str) -> None:
@@ -171,7 +171,7 @@ class PublicError(DataError):
     """An error whose message quotes no cell, so that an executor may pass it on."""
 
 
-def discreet(task: Task) -> Task:
+def redact_errors(task: Task) -> Task:
     """Spark sends a task's exception to the driver and its logs, so it must quote no cell."""
 
     def guarded(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -188,7 +188,7 @@ def discreet(task: Task) -> Task:
     return guarded
 
 
-def run_discreetly(action: Callable[[], Result]) -> Result:
+def run_redacted(action: Callable[[], Result]) -> Result:
     """Run a Spark action. Its errors, such as a failed cast, quote cells, so replace them."""
     from pyspark.errors import AnalysisException
     from pyspark.logger import PySparkLogger

@@ -60,7 +60,7 @@ class Transform:
     has_numeric_ids: bool  # whether any part holds the unit as numbers
     has_uuids: bool  # or as UUIDs
     inferred: frozenset[str]  # the inputs that were Python objects
-    doubtful_point: bool = False  # whether 1.234 may mean 1234
+    decimal_mark_ambiguous: bool = False  # whether 1.234 may mean 1234
     is_text: bool = False  # whether floats were parsed from text
 
     @property
@@ -102,7 +102,7 @@ class Transform:
         cells = {name: batch.column(own) for name, own in self.spellings.items()}
         if formulas.columns.lists:
             cells |= {name: joined(plain(cells[name])) for name in formulas.list_inputs}
-        reader = CellReader(formulas.options, self.doubtful_point)
+        reader = CellReader(formulas.options, self.decimal_mark_ambiguous)
         words = formulas.words_missing if self.is_text else {}
         table = IdEvaluator(cells, batch.num_rows, formulas.derived, reader, words, self.inferred)
         selections, rows_read = [], batch.num_rows
@@ -167,7 +167,7 @@ class Transform:
         stored = table.stored[term.value] if is_stored else None
         if isinstance(stored, pa.DictionaryArray) and len(stored.dictionary) <= len(stored):
             # Entries that no row uses must cause no error, so any trouble takes the long way.
-            trial = CellReader(reader.options, reader.doubtful_point, name)
+            trial = CellReader(reader.options, reader.decimal_mark_ambiguous, name)
             with suppress(BadCell):
                 distinct = cast(without_null_values(plain(stored.dictionary), trial), kind, trial)
                 if not trial.skipped and not trial.evidence:

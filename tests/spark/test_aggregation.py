@@ -232,13 +232,13 @@ def lose_own_executor_once(marker, task, batches):
 
 
 def test_an_executor_lost_in_mid_job_changes_nothing(frame, tmp_path, monkeypatch):
-    marker, discreet = tmp_path / "lost", spark_scan.discreet
+    marker, redact_errors = tmp_path / "lost", spark_scan.redact_errors
     expected = summary(results_of(BOUNDED, frame))
 
     def failing(task):
         is_bounding = isinstance(task, partial)
-        return discreet(partial(lose_own_executor_once, marker, task) if is_bounding else task)
+        return redact_errors(partial(lose_own_executor_once, marker, task) if is_bounding else task)
 
-    monkeypatch.setattr(spark_scan, "discreet", failing)
+    monkeypatch.setattr(spark_scan, "redact_errors", failing)
     assert summary(results_of(BOUNDED, frame)) == expected
     assert marker.exists()

@@ -31,7 +31,7 @@ from dpfast.engine.joins.plan import JoinPlan, plan_joins
 from dpfast.engine.joins.steps import ROW_NUMBER, Filter, Lookup, Step, numbered
 from dpfast.engine.joins.tables import Table, from_spark
 from dpfast.tables.casts.spellings import Consistency
-from dpfast.tables.spark import check_expressions, discreet, run_discreetly, shuffle_partitions
+from dpfast.tables.spark import check_expressions, redact_errors, run_redacted, shuffle_partitions
 from dpfast.tables.transform import Transform, plan_transform
 
 Batches: TypeAlias = Iterator[pa.RecordBatch]
@@ -63,7 +63,7 @@ def load(data: Any, loading: Loading, cleanup: ExitStack) -> Dataset:
         keys, buckets = loading.public_keys, min(8 * shuffle_partitions(data), 4096)
         columns = plan.columns if loading.joins else loading.columns
         transform = plan_transform(plan.schema, columns, loading.reading, public_keys=keys)
-        transform = replace(transform, doubtful_point=plan.doubtful_point)
+        transform = replace(transform, decimal_mark_ambiguous=plan.decimal_mark_ambiguous)
         matched = tuple(map(transform.matched, keys))
         for table in (plan.data, *plan.tables):
             if table.frame is not None:
@@ -74,7 +74,7 @@ def load(data: Any, loading: Loading, cleanup: ExitStack) -> Dataset:
     read = partial(_read, transform, schema, intake, loading.secret, buckets)
     parcels = _mapped(frame, (*pipeline, read))
     # This plans the frame, which computes any part of it that holds only local rows.
-    run_discreetly(partial(parcels.persist, StorageLevel.DISK_ONLY))
+    run_redacted(partial(parcels.persist, StorageLevel.DISK_ONLY))
     cleanup.callback(parcels.unpersist)
 
     is_summary = functions.col("bucket") == _SUMMARY
@@ -84,7 +84,7 @@ def load(data: Any, loading: Loading, cleanup: ExitStack) -> Dataset:
     )
     summaries: list[_Summary] = []
     checksums, consistency = {}, Consistency()
-    for bucket, checksum, found in run_discreetly(listing.collect):
+    for bucket, checksum, found in run_redacted(listing.collect):
         checksums[bucket] = int(checksum) % 2**64
         summaries += map(pickle.loads, found)
     for summary in summaries:
@@ -124,7 +124,7 @@ def _joined(plan: JoinPlan, loading: Loading, buckets: int) -> tuple[Any, Pipeli
     route = partial(_routed, buckets, loading.secret)
     for step, table in zip(plan.steps, plan.tables, strict=True):
         if not step.join.is_private:
-            pipeline += (run_discreetly(partial(_lookup, step, table)),)
+            pipeline += (run_redacted(partial(_lookup, step, table)),)
             continue
         if table.frame is None:
             parcels = list(route(step.stacked_right(table.local_batches())))
@@ -141,11 +141,11 @@ def _joined(plan: JoinPlan, loading: Loading, buckets: int) -> tuple[Any, Pipeli
 def _has_rows(plan: JoinPlan) -> bool:
     """Say whether the data has a row in the period, although none was left after the joins."""
     steps = partial(from_spark, plan.data.schema), partial(_marks, plan.period)
-    return not run_discreetly(_mapped(plan.data.frame, steps).isEmpty)
+    return not run_redacted(_mapped(plan.data.frame, steps).isEmpty)
 
 
 def _mapped(frame: Any, pipeline: Pipeline) -> Any:
-    return frame.mapInArrow(discreet(partial(_run, pipeline)), PARCELS)
+    return frame.mapInArrow(redact_errors(partial(_run, pipeline)), PARCELS)
 
 
 def _lookup(step: Step, table: Table) -> Lookup:

@@ -23,7 +23,7 @@ from dpfast.engine.shards import SHARDS, merged_shard, no_rows, packed_shards, w
 from dpfast.engine.spec import ScanSpec
 from dpfast.errors import DataError
 from dpfast.tables.arrays import from_numpy, to_numpy
-from dpfast.tables.spark import PublicError, discreet, run_discreetly
+from dpfast.tables.spark import PublicError, redact_errors, run_redacted
 
 WORKER_MEMORY = 2**30
 # The driver keeps larger shards on disk until all have come.
@@ -47,11 +47,11 @@ class SparkRows:
 
     def scan(self, scan: ScanSpec) -> Iterator[ExactAggregates]:
         tasks = replace(self, parcels=None)
-        sums = self.parcels.mapInArrow(discreet(partial(tasks.bound, scan)), PARCELS)
+        sums = self.parcels.mapInArrow(redact_errors(partial(tasks.bound, scan)), PARCELS)
         by_shard = sums.repartition("bucket").sortWithinPartitions("bucket")
-        merged = by_shard.mapInArrow(discreet(tasks.merge), PARCELS)
+        merged = by_shard.mapInArrow(redact_errors(tasks.merge), PARCELS)
         with ExitStack() as cleanup:
-            held, spill = run_discreetly(partial(_collected, merged, cleanup))
+            held, spill = run_redacted(partial(_collected, merged, cleanup))
             for index in range(len(scan.groupings)):
                 numbers = range(index * SHARDS, (index + 1) * SHARDS)
                 stored = (held.pop(number) for number in numbers if number in held)

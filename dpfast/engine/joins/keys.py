@@ -25,7 +25,7 @@ class Side:
     place: str
     schema: pa.Schema
     options: ReadOptions
-    doubtful_point: bool
+    decimal_mark_ambiguous: bool
     names: Sequence[str]
     units: int
     unit: str | None  # the column of ids, which a public join may compare too
@@ -36,7 +36,7 @@ class Side:
 
     def transform(self, columns: Columns) -> Transform:
         plan = plan_transform(self.schema, columns, replace(self.options, where=None))
-        return replace(plan, doubtful_point=self.doubtful_point)
+        return replace(plan, decimal_mark_ambiguous=self.decimal_mark_ambiguous)
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Keys:
 
     def _converted(self, cells: pa.Array, comparison: _Comparison) -> pa.Array:
         options = self.transform.formulas.options
-        reader = CellReader(options, self.transform.doubtful_point, comparison.name)
+        reader = CellReader(options, self.transform.decimal_mark_ambiguous, comparison.name)
         if comparison.beside_numbers and cells.type == pa.string():
             reader.refuse(
                 pc.match_substring_regex(cells, _OTHER_SPELLING),

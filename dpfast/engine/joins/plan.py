@@ -37,8 +37,8 @@ class JoinPlan:
     ids: Transform | None
 
     @property
-    def doubtful_point(self) -> bool:
-        return any(table.doubtful_point for table in (self.data, *self.tables))
+    def decimal_mark_ambiguous(self) -> bool:
+        return any(table.decimal_mark_ambiguous for table in (self.data, *self.tables))
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def plan_joins(data: Any, loading: Loading, cleanup: ExitStack) -> JoinPlan:
     table = open_table(data, request, cleanup, _inputs(reading, columns.unit_parts[:1]))
     owner.check(table.name, table.schema.names)
     schema = table.schema
-    side = Side(table.name, schema, reading, table.doubtful_point, (), 0, columns.unit)
+    side = Side(table.name, schema, reading, table.decimal_mark_ambiguous, (), 0, columns.unit)
     period = Filter(side.transform(Columns(filters=periods)) if periods else None)
     ids = _ids(table, columns.unit, reading) if columns.unit and len(table.parts) > 1 else None
     if columns.unit is None and joins:
@@ -164,7 +164,9 @@ def inherited_reading(join: Join, reading: ReadOptions) -> ReadOptions:
 def _step(join: Join, left: Side, opened: _Opened, names: Sequence[str], secret: bytes) -> Step:
     table, options = opened.table, opened.options
     unit = names[left.names.index(left.unit)] if left.unit in left.names else None
-    right = Side(table.name, table.schema, options, table.doubtful_point, names, left.units, unit)
+    right = Side(
+        table.name, table.schema, options, table.decimal_mark_ambiguous, names, left.units, unit
+    )
     tests = right.transform(Columns(filters=opened.filters)) if opened.filters else None
     if tests and unit and left.unites_spellings:
         tests = tests.testing_ids_of(right.transform(Columns(unit)))

@@ -40,7 +40,7 @@ class JoinedSource:
         if plan.ids:
             transform = transform.with_id_forms_of(plan.ids)
         fields = {field.name: field for field in plan.schema}
-        part = Part(_PLACE, fields, 1, self._pieces, plan.doubtful_point)
+        part = Part(_PLACE, fields, 1, self._pieces, plan.decimal_mark_ambiguous)
         paths = [path for table in (plan.data, *plan.tables) for path in table.paths]
         matched = [transform.matched(table) for table in keys]
         self.source = Source(

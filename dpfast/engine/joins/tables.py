@@ -35,8 +35,8 @@ class Table:
     parts: Sequence[Part] = ()
 
     @property
-    def doubtful_point(self) -> bool:
-        return any(part.doubtful_point for part in self.parts)
+    def decimal_mark_ambiguous(self) -> bool:
+        return any(part.decimal_mark_ambiguous for part in self.parts)
 
     def local_batches(self) -> Iterator[pa.RecordBatch]:
         if self.batches is None:

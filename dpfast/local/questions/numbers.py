@@ -48,7 +48,7 @@ class _Number(Kind):
         return result
 
 
-class Mean(_Number):
+class MeanQuestion(_Number):
     """The number is rounded at random to one of a few levels. Two levels give a one-bit mean."""
 
     def randomize(self, answers: pa.Array, rng: Generator) -> Bytes:
@@ -106,7 +106,7 @@ class Mean(_Number):
         return mean, mean + b / a - half, mean + b / a + half
 
 
-class Histogram(_Number):
+class HistogramQuestion(_Number):
     """A bin holds its lower edge. Numbers beyond the first or last edge count in that bin."""
 
     def randomize(self, answers: pa.Array, rng: Generator) -> Bytes:

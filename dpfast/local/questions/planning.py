@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from dpfast.client import VERSION, total_variance
 from dpfast.formats import to_json
-from dpfast.local.questions.numbers import Mean
+from dpfast.local.questions.numbers import MeanQuestion
 from dpfast.local.questions.questionnaire import Questions
 from dpfast.local.questions.strings import String
 from dpfast.parameters import Number
@@ -27,7 +27,9 @@ def expected_errors(questions: Questions, devices: int, confidence: Number) -> p
         {
             "question": texts([kind.question.name for kind in kinds]),
             "error": from_numpy(np.array(errors, float)),
-            "error_of": texts(["mean" if isinstance(kind, Mean) else "count" for kind in kinds]),
+            "error_of": texts(
+                ["mean" if isinstance(kind, MeanQuestion) else "count" for kind in kinds]
+            ),
             "found_from": integers(found, "int64"),
             "devices_asked": integers([asked] * len(kinds), "int64"),
             "method": texts([kind.oracle._title for kind in kinds]),

@@ -19,7 +19,7 @@ from dpfast.local.arrays import Array, as_rows
 from dpfast.local.questions.categories import Category, Set
 from dpfast.local.questions.kind import Counters, Kind
 from dpfast.local.questions.lines import LineReader
-from dpfast.local.questions.numbers import Histogram, Mean
+from dpfast.local.questions.numbers import HistogramQuestion, MeanQuestion
 from dpfast.local.questions.strings import String
 from dpfast.local.randomizer import Randomizer
 from dpfast.local.tally import Parameters, Tally
@@ -32,8 +32,8 @@ from dpfast.tables.options import Columns
 _KINDS: dict[str, type[Kind]] = {
     "category": Category,
     "set": Set,
-    "mean": Mean,
-    "histogram": Histogram,
+    "mean": MeanQuestion,
+    "histogram": HistogramQuestion,
     "string": String,
 }
 

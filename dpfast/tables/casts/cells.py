@@ -44,7 +44,7 @@ class CellReader:
     """The rules for one batch, and the cells left out of it."""
 
     options: ReadOptions
-    doubtful_point: bool = False  # whether 1.234 may mean 1234
+    decimal_mark_ambiguous: bool = False  # whether 1.234 may mean 1234
     column: str = ""
     evidence: Evidence = field(default_factory=dict)
     skipped: int = 0
@@ -75,7 +75,7 @@ class CellReader:
     def lenient(self) -> "CellReader":
         """Return a reader that makes bad cells null, and keeps its own count of them."""
         options = replace(self.options, skip_bad_values=True)
-        return CellReader(options, self.doubtful_point, self.column, self.evidence)
+        return CellReader(options, self.decimal_mark_ambiguous, self.column, self.evidence)
 
     def note(self, topic: str, way: str, cells: pa.Array, found: pa.Array) -> None:
         if found.true_count:

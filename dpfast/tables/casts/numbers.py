@@ -62,7 +62,9 @@ def as_number(cells: pa.Array, reader: CellReader) -> pa.Array:
 
 def point_is_decimal(reader: CellReader) -> bool:
     """Say whether every number that Arrow reads means what Arrow takes it to mean."""
-    return reader.options.decimal == "." or not (reader.options.decimal or reader.doubtful_point)
+    return reader.options.decimal == "." or not (
+        reader.options.decimal or reader.decimal_mark_ambiguous
+    )
 
 
 def note_parsed_numbers(numbers: pa.Array, reader: CellReader) -> None:
@@ -117,7 +119,7 @@ def plain_numerals(encoded: pa.DictionaryArray, reader: CellReader) -> pa.Array:
         other_money = pc.and_not(pc.not_equal(symbols, scalar("")), point_first)
         unclear = (
             pc.or_(one_point, one_comma)
-            if reader.doubtful_point
+            if reader.decimal_mark_ambiguous
             else pc.or_(pc.and_(one_point, other_money), pc.and_not(one_comma, point_first))
         )
         if unclear.true_count:

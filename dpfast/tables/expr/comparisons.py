@@ -81,7 +81,7 @@ def _refuse_other_spellings(a: pa.Array, b: pa.Array, reader: CellReader) -> Non
     if not doubtful.true_count:  # numbers and ISO dates sort before ":"
         return
     a, b = (nulled(cells, pc.invert(is_true(doubtful))) for cells in (a, b))
-    marks = reader.options.decimal or (",." if reader.doubtful_point else ".,")
+    marks = reader.options.decimal or (",." if reader.decimal_mark_ambiguous else ".,")
     quiet = [
         CellReader(ReadOptions(skip_bad_values=True, decimal=mark, date_order="dmy"))
         for mark in marks

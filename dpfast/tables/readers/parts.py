@@ -55,7 +55,7 @@ class Part:
     fields: Mapping[str, pa.Field]
     estimated_rows: int
     pieces: Callable[[int], Iterator[Piece]]  # from the start, given about the most rows in one
-    doubtful_point: bool = False  # whether 1.234 may mean 1234
+    decimal_mark_ambiguous: bool = False  # whether 1.234 may mean 1234
     is_text: bool = False  # whether its numbers were parsed from text
 
     def count_rows(self, most: int) -> int:

@@ -37,10 +37,12 @@ _TAIL_BYTES = 1 << 14
 def _part(file: DataFile, request: ReadRequest) -> Part:
     text = TextFile(file, request.options.encoding)
     header = find_header(text, request)
-    doubtful_point = header.separator == ";"
+    decimal_mark_ambiguous = header.separator == ";"
     options = request.options
     # Numbers may be parsed here only where the result cannot differ from that of `as_number`.
-    plain = point_is_decimal(CellReader(options, doubtful_point)) and not options.nulls_a_number
+    plain = (
+        point_is_decimal(CellReader(options, decimal_mark_ambiguous)) and not options.nulls_a_number
+    )
     as_text = {i for name, i in header.found.items() if name not in request.numbers or not plain}
     parser = _Parser(text, header, request, frozenset(header.found.values()) - as_text)
     lines, line_bytes = text.estimate()
@@ -54,7 +56,7 @@ def _part(file: DataFile, request: ReadRequest) -> Part:
             )
 
     fields = {name: pa.field(name, pa.string()) for name in header.found}
-    return Part(file.name, fields, lines, pieces, doubtful_point, is_text=True)
+    return Part(file.name, fields, lines, pieces, decimal_mark_ambiguous, is_text=True)
 
 
 FORMAT = Format(_part, skips_rows=True)  # for any file that no other format recognises

@@ -111,7 +111,7 @@ def _part(file: DataFile, request: ReadRequest) -> Part:
     # A workbook does not say in which language its text cells were typed.
     fields = {name: pa.field(name, MIXED) for name in table.found}
     count = sum(len(batch) for batch, _ in batches)
-    return Part(file.name, fields, count, pieces, doubtful_point=True, is_text=True)
+    return Part(file.name, fields, count, pieces, decimal_mark_ambiguous=True, is_text=True)
 
 
 FORMAT = Format(
