@@ -93,7 +93,7 @@ def publish(plan: Plan, billing: Billing, computation: Computation) -> Outcome:
 
 
 def check(plan: Plan, billing: Billing) -> str | None:
-    """Raise what `publish` would raise before reading. Name the answer that it could replay."""
+    """Raise what `publish` would raise before reading. Describe any answer it could replay."""
     earlier = spending.check(billing.ledger, _charge(plan, billing))
     return _when(earlier) if earlier else None
 

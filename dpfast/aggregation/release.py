@@ -1,6 +1,5 @@
 """A private table, with what it cost and how it was made."""
 
-import html
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -140,6 +139,8 @@ class Release:
 
     def _repr_html_(self) -> str:
         """Show the first rows as a table in a notebook."""
+        import html
+
         shown = self.table.slice(0, _ROWS_SHOWN)
         rows = [_html_row("th", shown.column_names)]
         cells = zip(*(column.to_pylist() for column in shown.columns), strict=True)
@@ -176,4 +177,6 @@ def with_caveat(release: Release, caveat: str) -> Release:
 
 def _html_row(tag: str, cells: Sequence[object]) -> str:
     texts = ("" if c is None else f"{c:.6g}" if isinstance(c, float) else str(c) for c in cells)
+    import html
+
     return f"<tr>{''.join(f'<{tag}>{html.escape(text)}</{tag}>' for text in texts)}</tr>"

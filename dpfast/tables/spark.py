@@ -172,7 +172,7 @@ class PublicError(DataError):
 
 
 def redact_errors(task: Task) -> Task:
-    """Spark sends a task's exception to the driver and its logs, so it must quote no cell."""
+    """Strip cell values from a task's errors, which Spark sends to the driver and its logs."""
 
     def guarded(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         try:

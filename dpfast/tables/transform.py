@@ -166,7 +166,7 @@ class Transform:
         is_stored = term.operator == "column" and term.kind is None
         stored = table.stored[term.value] if is_stored else None
         if isinstance(stored, pa.DictionaryArray) and len(stored.dictionary) <= len(stored):
-            # Entries that no row uses must cause no error, so any trouble takes the long way.
+            # Entries that no row uses must cause no error, so on any error cast row by row.
             trial = CellReader(reader.options, reader.decimal_mark_ambiguous, name)
             with suppress(BadCell):
                 distinct = cast(without_null_values(plain(stored.dictionary), trial), kind, trial)

@@ -159,7 +159,7 @@ class Questions(Randomizer[pa.Table]):
         return self.estimate(tally)
 
     def _estimates(self, tallies: Sequence[Tally], confidence: Number) -> Iterator[pa.Table]:
-        """Yield a table for each tally. A string that is frequent overall is in every one."""
+        """Yield a table for each tally. Each lists every string that is frequent overall."""
         overall = sum(tally._counters for tally in tallies) if len(tallies) > 1 else None
         shared = {
             kind: kind.find(counters)

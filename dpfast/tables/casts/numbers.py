@@ -2,10 +2,11 @@
 
 from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dpfast.tables.arrays import from_numpy, scalar, texts
+from dpfast.tables.arrays import from_numpy, scalar, texts, to_numpy
 from dpfast.tables.casts.cells import (
     MISSING,
     MIXED,
@@ -52,23 +53,43 @@ def as_number(cells: pa.Array, reader: CellReader) -> pa.Array:
             return numbers
         return pc.coalesce(numbers, _parsed(nulled(text, numbers.is_valid()), reader))
     if pa.types.is_decimal(cells.type):
-        # Arrow's direct cast is not correctly rounded.
-        return cells.cast(pa.string()).cast(pa.float64())
+        return _decimals_as_floats(cells)
     kind = number_type(cells.type)
     if kind is None or cells.type in (pa.string(), pa.binary()):
         return _parsed(as_text(cells), reader)
     return cells if cells.type == kind else cells.cast(kind)
 
 
+def _decimals_as_floats(cells: pa.Array) -> pa.Array:
+    """Round each to the nearest float, which Arrow's direct cast does not.
+
+    A decimal is an integer over a power of ten. Where both are exact as floats, one division
+    rounds correctly (Clinger 1990). Otherwise go through text, which gives the same, more slowly.
+    """
+    if len(cells) and 0 <= cells.type.scale <= 22:
+        width = cells.type.byte_width
+        word = min(width, 8)
+        words = np.frombuffer(
+            cells.buffers()[1], f"i{word}", len(cells) * width // word, cells.offset * width
+        ).reshape(len(cells), -1)
+        low = words[:, 0]
+        is_small = int(low.min()) >= -(2**53) and int(low.max()) <= 2**53
+        # In a small integer, the higher words only repeat the sign.
+        if is_small and all(np.array_equal(high, low >> 63) for high in words.T[1:]):
+            valid = to_numpy(cells.is_valid()) if cells.null_count else None
+            return from_numpy(low / float(10**cells.type.scale), valid)
+    return cells.cast(pa.string()).cast(pa.float64())
+
+
 def point_is_decimal(reader: CellReader) -> bool:
-    """Say whether every number that Arrow reads means what Arrow takes it to mean."""
+    """Say whether a point is surely the decimal mark, as Arrow assumes."""
     return reader.options.decimal == "." or not (
         reader.options.decimal or reader.decimal_mark_ambiguous
     )
 
 
 def note_parsed_numbers(numbers: pa.Array, reader: CellReader) -> None:
-    """Note that a text file's reader made floats that may have been written like 1.234."""
+    """Record if floats parsed from text may have been written like 1.234, which is ambiguous."""
     if reader.options.decimal:
         return
     for some in (numbers.slice(0, 64), numbers):
@@ -140,7 +161,7 @@ def plain_numerals(encoded: pa.DictionaryArray, reader: CellReader) -> pa.Array:
 
 
 def _amounts(text: pa.Array) -> tuple[pa.Array, pa.Array, pa.Array]:
-    """Return the cells without currencies, each one's currency, and that which comes first.
+    """Return the cells without currencies, each one's currency, and any leading currency.
 
     As in accounts, an amount in brackets is negative, and a currency with a dash is zero.
     """

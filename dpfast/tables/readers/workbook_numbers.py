@@ -4,7 +4,6 @@ import re
 import zipfile
 from collections.abc import Mapping
 from typing import IO
-from xml.etree import ElementTree
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +26,8 @@ _XLS_ZEROS = re.compile(
 
 def padded_styles(archive: zipfile.ZipFile) -> dict[int, int]:
     """Return the number of digits of each cell style that has a format such as 00000."""
+    from xml.etree import ElementTree
+
     if "xl/styles.xml" not in archive.namelist():
         return {}
     styles = ElementTree.fromstring(archive.read("xl/styles.xml").lstrip())

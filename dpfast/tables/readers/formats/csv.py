@@ -220,7 +220,7 @@ class _Parser:
                 )
 
     def _parsed(self, block: Block) -> pa.RecordBatch:
-        """Try the quick parsers. They stand only for a block that has nothing to tidy."""
+        """Try the quick parsers. Their result is used only if the block needs no tidying."""
         data = block.data
         batch = self._by_kernels(data)
         has_gaps = self._keeps_blank_lines and matches(data, r"(?:\A|\n)[\r\n]|\r\r")

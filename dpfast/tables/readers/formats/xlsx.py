@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice, pairwise
 from typing import TYPE_CHECKING, Any
-from xml.etree.ElementTree import ParseError
 
 import numpy as np
 import pyarrow as pa
@@ -59,6 +58,8 @@ class _Table:
 
 
 def _part(file: DataFile, request: ReadRequest) -> Part:
+    from xml.etree.ElementTree import ParseError
+
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
