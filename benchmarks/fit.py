@@ -23,11 +23,12 @@ import dpfast
 from benchmarks.corpus import FITTED, METRICS
 from benchmarks.coverage import score
 from dpfast.aggregation import pipeline
-from dpfast.aggregation.execute import Resources, execute, open_data
+from dpfast.aggregation.execute import open_data
 from dpfast.aggregation.plan import plan
 from dpfast.aggregation.query import query
-from dpfast.strategies.auto import constants, sizes
-from dpfast.strategies.auto.tails import TAIL_BINS, Tail
+from dpfast.core.rows import OpenRows, Resources
+from dpfast.estimators.scaled import constants, sizes
+from dpfast.estimators.scaled.tails import TAIL_BINS, Tail
 
 NAMES = [name for name, value in vars(constants).items() if isinstance(value, float)]
 
@@ -78,15 +79,17 @@ def _losses(index, changes, runs):
         delta=1e-6,
     )
 
-    def remembered(opened, scan):
-        key = tuple(grouping.aggregates for grouping in scan.groupings)
+    def remembered(rows, wanted, scan=OpenRows.scan):
+        key = tuple(tuple(aggregates) for _, aggregates in wanted)
         if key not in scans:
-            scans[key] = list(execute(opened, scan))
+            scans[key] = list(scan(rows, wanted))
         return scans[key]
 
     def measured():
         rngs = (dpfast.Generator.insecure_from_seed(1000 * index + run) for run in range(runs))
-        tables = [pipeline.compute(opened, planned, rng).release.table for rng in rngs]
+        tables = [
+            pipeline.compute(opened.with_generator(rng), planned).release.table for rng in rngs
+        ]
         found = [
             [np.asarray(column, float)[true.index] for column in t.columns[-3:]] for t in tables
         ]
@@ -95,7 +98,7 @@ def _losses(index, changes, runs):
     with ExitStack() as stack:
         resources = Resources(dpfast.Generator.insecure_from_seed(0))
         opened = stack.enter_context(open_data(pa.Table.from_pandas(case.rows), request, resources))
-        stack.enter_context(mock.patch.object(pipeline, "execute", remembered))
+        stack.enter_context(mock.patch.object(OpenRows, "scan", remembered))
         planned, constants.__class__, _Watched.read = plan(request), _Watched, set()
         losses, read = [measured()], set(_Watched.read)
         for owner, name, value in map(_resolved, changes):

@@ -1,4 +1,4 @@
-"""Step 5: from a method's estimates to the released tables. It is post-processing only."""
+"""From a strategy's estimates to the released tables. It is post-processing only."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,20 +9,21 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from dpfast.accounting.loss import Loss
 from dpfast.aggregation.explain import Explainer
 from dpfast.aggregation.metrics import Units
 from dpfast.aggregation.plan import Plan
 from dpfast.aggregation.release import Contents, Release
 from dpfast.aggregation.request import WITHHELD, Query
 from dpfast.aggregation.rollup import Addend
-from dpfast.engine.spec import Grouping
+from dpfast.core.groups import Groups
 from dpfast.estimators.estimate import Estimate
 from dpfast.strategies.strategy import Outline, TableEstimates
 from dpfast.tables.arrays import from_numpy
 
 
 def estimate(
-    plan: Plan, groupings: Sequence[Grouping], estimates: Sequence[TableEstimates]
+    plan: Plan, loss: Loss, groupings: Sequence[Groups], estimates: Sequence[TableEstimates]
 ) -> dict[str, Release]:
     request, explainer = plan.request, Explainer(plan)
     uses = Counter(
@@ -48,12 +49,12 @@ def estimate(
                 # A unit in two groups would be counted twice in their total.
                 if column.adds_up and (request.max_groups == 1 or not isinstance(metric, Units)):
                     deviation = None if explanation.auto else each.deviation
-                    addends[column.name] = Addend(column.signed, deviation, plan.budget.in_rho)
+                    addends[column.name] = Addend(column.signed, deviation, plan.strategy.in_rho)
                 is_total = (column.adds_up or column.whole) and not column.signed
                 if is_total and (request.non_negative or (explanation.auto and is_alone)):
                     floored.append(column.name)
         contents = Contents(
-            pa.table(columns), explainer.loss, explanation, addends, tuple(floored), remainder
+            pa.table(columns), loss, explanation, addends, tuple(floored), remainder
         )
         releases[table.name] = Release(contents)
     return releases
@@ -68,7 +69,7 @@ def _with_unlisted(outline: Outline, table: Query, shown: bool) -> Outline:
     return replace(outline, left_out=(*outline.left_out, sentence))
 
 
-def _keys(table: Query, grouping: Grouping, remainder: bool) -> dict[str, pa.Array]:
+def _keys(table: Query, grouping: Groups, remainder: bool) -> dict[str, pa.Array]:
     """Return fresh arrays, so that no metadata of the input's comes along."""
     if grouping.keys is None:
         return {}

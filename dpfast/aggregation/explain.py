@@ -12,9 +12,10 @@ from dpfast.aggregation.identity import shown_filters
 from dpfast.aggregation.plan import Plan
 from dpfast.aggregation.release import Release
 from dpfast.aggregation.request import Query
-from dpfast.core.selection.rules import GroupSelection
+from dpfast.aggregation.sentences import given_bounds, left_out_by_bounds
+from dpfast.core.selection import GroupSelection
 from dpfast.mechanisms.groups import OptimalSelection
-from dpfast.strategies.given.sentences import given_bounds, left_out_by_bounds
+from dpfast.strategies.selection import selection_shares
 from dpfast.strategies.strategy import Outline
 
 NO_GROUPS = "No group had enough units to be released."
@@ -29,15 +30,23 @@ class Explainer:
         self._charge = charge_of(self.loss)
         self._reading, filters = shown_filters(plan.request)
         self._filters = {t.name: f for t, f in zip(plan.request.tables, filters, strict=True)}
-        self._selections = {name: each for each in plan.selections for name in each.tables}
+        self._selections = {
+            plan.request.tables[at].name: each
+            for each in plan.strategy.contract.selections
+            for at in each.tables
+        }
+        shares = selection_shares(plan.request.workload, plan.strategy.gaussian)
+        self._shares = {tables: float(share / len(tables)) for tables, share in shares.items()}
 
     def explanation(self, table: Query, outline: Outline, empty: bool = False) -> Explanation:
         request, selection = self._request, self._selections.get(table.name)
         filters = self._shown_filters(table.name)
-        parts = [BudgetPart(p.purpose, p.share * float(self._plan.share)) for p in outline.budget]
+        parts = [
+            BudgetPart(use, share * float(self._plan.strategy.share))
+            for use, share in outline.budget
+        ]
         if selection:
-            share = selection.share / len(selection.tables)
-            parts.insert(0, BudgetPart("selecting groups", float(share)))
+            parts.insert(0, BudgetPart("selecting groups", self._shares[selection.tables]))
         epsilon, delta, rho = self._cost()
         return Explanation(
             unit=request.unit,

@@ -5,18 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from dpfast.aggregation.metrics import Quantile
 from dpfast.aggregation.request import Query
+from dpfast.core.public_keys import crossed as crossed
+from dpfast.core.public_keys import projections
 from dpfast.errors import ParameterError
 from dpfast.runtime.memory import free_memory, resident_memory
-from dpfast.tables.arrays import from_numpy
 from dpfast.tables.keys import read_keys
 from dpfast.tables.options import ReadOptions
 from dpfast.tables.readers.overlap import same_input
-from dpfast.tables.sorting import sort_by_keys
 
 # Bytes for one group at the peak, as measured: a key, and a column with its working copies.
 _KEY_BYTES = 32
@@ -72,34 +71,6 @@ def listed_groups(key_tables: Sequence[pa.Table], by: Sequence[str]) -> int | No
     if len(key_tables) == 1 and len(by) == key_tables[0].num_columns:
         return int(key_tables[0].num_rows)
     return math.prod(part.num_rows for part in projections(key_tables, by))
-
-
-def projections(key_tables: Sequence[pa.Table], by: Sequence[str]) -> list[pa.Table]:
-    """Return the distinct, sorted rows that each key table has on these columns, in their order."""
-    parts = []
-    for table in key_tables:
-        names = [name for name in by if name in table.column_names]
-        if names == table.column_names:
-            parts.append(table)
-        elif names:
-            distinct = table.group_by(names, use_threads=False).aggregate([])
-            parts.append(sort_by_keys(distinct, names))
-    return sorted(parts, key=lambda part: by.index(part.column_names[0]))
-
-
-def crossed(key_tables: Sequence[pa.Table], by: Sequence[str]) -> pa.Table:
-    """Return a table's groups, sorted. Each key table must be distinct and sorted."""
-    parts = projections(key_tables, by)
-    if len(parts) == 1:
-        return parts[0]
-    places = np.indices([part.num_rows for part in parts], np.int32)
-    columns = {
-        name: part[name].take(from_numpy(rows.ravel()))
-        for part, rows in zip(parts, places, strict=True)
-        for name in part.column_names
-    }
-    table = pa.table(columns)
-    return table if list(columns) == list(by) else sort_by_keys(table.select(list(by)), by)
 
 
 def check_size(

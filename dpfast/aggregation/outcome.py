@@ -1,21 +1,18 @@
 """Releases, and what only the operator hears of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dpfast.aggregation.plan import Plan
 from dpfast.aggregation.release import Release
-from dpfast.engine.exact import Diagnostics
+from dpfast.core.rows import OperatorNotes
 
 
-@dataclass(frozen=True)
-class ExactCounts:
-    """What was read and dropped, with an entry in `tables` for each table. Never publish it."""
+@dataclass(kw_only=True)
+class ExactCounts(OperatorNotes):
+    """The operator's notes, with the plan that explains them. Never publish them."""
 
     plan: Plan
-    tables: Sequence[Diagnostics]
-    rows_without_unit: int
-    skipped_cells: int
 
 
 @dataclass(frozen=True)

@@ -1,32 +1,29 @@
-"""A request from start to finish: plan, execute, measure, estimate, publish."""
+"""A request from start to finish: plan, open the rows, run the strategy, publish."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import replace
-from functools import cache, partial
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
 from dpfast.aggregation.estimate import estimate
-from dpfast.aggregation.execute import OpenData, Resources, execute, groupings_of, open_data
+from dpfast.aggregation.execute import open_data
 from dpfast.aggregation.explain import Explainer
 from dpfast.aggregation.keys import check_size
 from dpfast.aggregation.outcome import ExactCounts, Outcome
 from dpfast.aggregation.plan import Plan, plan
-from dpfast.aggregation.publish import check, checked_billing, publish
+from dpfast.aggregation.publish import Billing, check, checked_billing, publish
 from dpfast.aggregation.release import Contents, Release, with_caveat, with_inputs
 from dpfast.aggregation.request import Request
-from dpfast.core.measure import NoisyAggregates, Round, measure
-from dpfast.core.selection.weights import SelectionWeights
-from dpfast.engine.exact import Diagnostics
-from dpfast.engine.spec import Grouping
+from dpfast.core.curator import Curator
+from dpfast.core.groups import Groups
+from dpfast.core.rows import OpenRows, Resources
 from dpfast.errors import ParameterError
 from dpfast.ledger import Ledger
 from dpfast.ledger.clocks import Extent
-from dpfast.sampling import Generator, secret_key
-from dpfast.strategies.strategy import NoisyValues
 from dpfast.tables.readers.overlap import files_of
 
 _PARTIAL = "The data covers only a part of the period."
@@ -66,102 +63,83 @@ def _outcome(
     if dry_run:
         return Outcome(_without_rows(planned), replay=check(planned, billing) if billing else None)
     with ExitStack() as cleanup:
-        extents: Callable[[], Mapping[str, Extent]] = dict
-        if billing and request.period and (renew := billing.ledger.renew):
-            from dpfast.aggregation.extents import can_cross, extents_of, rereadable
+        computation = _Computation(data, planned, resources, billing, cleanup)
+        return publish(planned, billing, computation) if billing else computation.compute()
 
-            if can_cross(request.period, renew, request.reading):
-                data = rereadable(data, cleanup)
+
+class _Computation:
+    """A release that opens its data on first use. `cleanup` closes it."""
+
+    def __init__(
+        self,
+        data: Any,
+        planned: Plan,
+        resources: Resources,
+        billing: Billing | None,
+        cleanup: ExitStack,
+    ) -> None:
+        self._data, self._plan, self._request = data, planned, planned.request
+        self._resources, self._cleanup = resources, cleanup
+        self._ledger, self._reads_twice = billing.ledger if billing else None, False
+        request = planned.request
+        if billing and request.period and (renew := billing.ledger.renew):
+            from dpfast.aggregation.extents import can_cross, rereadable
+
+            self._reads_twice = can_cross(request.period, renew, request.reading)
+            if self._reads_twice:
+                self._data = rereadable(data, cleanup)
                 joins = tuple(map(copy, request.joins))
                 for join in joins:
                     vars(join).update(data=rereadable(join.data, cleanup))
-                request = replace(request, joins=joins)
-                extents = partial(extents_of, data, request)
+                self._request = replace(request, joins=joins)
 
-        @cache
-        def opened() -> OpenData:
-            reading = open_data(data, request, resources, billing.ledger if billing else None)
-            return cleanup.enter_context(reading)
+    @cached_property
+    def _rows(self) -> OpenRows:
+        opening = open_data(self._data, self._request, self._resources, self._ledger)
+        return self._cleanup.enter_context(opening)
 
-        def computed() -> Outcome:
-            period = request.period
-            if period and (refusal := period.refusal()):
-                raise ParameterError(refusal)
-            is_whole = period is None or period.is_whole()
-            outcome = compute(opened(), planned, resources.rng, opened().secret)
-            if is_whole:
-                return outcome
-            marked = {name: with_caveat(each, _PARTIAL) for name, each in outcome.releases.items()}
-            return replace(outcome, releases=marked)
+    def compute(self) -> Outcome:
+        period = self._request.period
+        if period and (refusal := period.refusal()):
+            raise ParameterError(refusal)
+        is_whole = period is None or period.is_whole()
+        outcome = compute(self._rows, self._plan)
+        if is_whole:
+            return outcome
+        marked = {name: with_caveat(each, _PARTIAL) for name, each in outcome.releases.items()}
+        return replace(outcome, releases=marked)
 
-        def digest() -> bytes:
-            found = opened().dataset.digest
-            assert found is not None
-            return found
+    def digest(self) -> bytes:
+        found = self._rows.dataset.digest
+        assert found is not None
+        return found
 
-        if billing is None:
-            return computed()
-        return publish(planned, billing, computed, digest, extents)
+    def extents(self) -> Mapping[str, Extent]:
+        if not self._reads_twice:
+            return {}
+        from dpfast.aggregation.extents import extents_of
+
+        return extents_of(self._data, self._request)
 
 
-def compute(
-    opened: OpenData, planned: Plan, rng: Generator, secret: bytes | None = None
-) -> Outcome:
-    """Make the releases from open data. `secret` decides which rows bounding keeps."""
-    request, secret = planned.request, secret or secret_key(rng)
-    groupings = groupings_of(opened, request)
-    places = {table.name: index for index, table in enumerate(request.tables)}
-    selections = {groupings[places[each.tables[0]]]: each for each in planned.selections}
-    diagnostics: dict[Grouping, Diagnostics] = {}
-    weights: dict[int, SelectionWeights] = {}
+def compute(rows: OpenRows, planned: Plan) -> Outcome:
+    """Give the strategy a curator of the rows, and make the releases of its estimates."""
+    request, counts = planned.request, ExactCounts(plan=planned)
 
-    def measured(round_: Round) -> NoisyAggregates:
-        noisy = measure(round_, execute(opened, round_.scan(secret)), rng)
-        diagnostics.update(noisy.diagnostics)
-        return noisy
+    def check_memory(tables: Sequence[Groups]) -> None:
+        sizes = zip(request.tables, (groups.size for groups in tables), strict=True)
+        check_size(sizes, rows.resources.memory_limit, request.has_auto_bounds)
 
-    def with_selected(noisy: NoisyAggregates) -> list[Grouping]:
-        final = list(groupings)
-        for grouping, keys in noisy.selected.items():
-            for index in map(places.__getitem__, selections[grouping].tables):
-                final[index] = replace(grouping, keys=keys, remainder=selects_first)
-                diagnostics[final[index]] = diagnostics[grouping]
-                if grouping in noisy.weights:
-                    weights[index] = noisy.weights[grouping]
-        sizes = (1 if each.keys is None else each.keys.num_rows for each in final)
-        check_size(
-            zip(request.tables, sizes, strict=True), opened.memory_limit, request.has_auto_bounds
-        )
-        return final
-
-    # One table with given bounds selects its groups in the scan that measures them. Any other
-    # request selects first, and then measures the withheld groups as one remainder.
-    selects_first = request.is_job or request.has_auto_bounds or not request.metrics
-    pending = selections
-    if selections and selects_first:
-        groupings, pending = with_selected(measured(Round((), selections))), {}
-    method = planned.method(groupings, opened.dataset.public_keys, weights)
-    rounds: list[NoisyValues] = []
-    while measurements := method.measurements(rounds):
-        noisy = measured(Round(measurements, pending))
-        rounds.append(noisy.values)
-        if pending:
-            groupings, pending = with_selected(noisy), {}
-
-    releases = estimate(planned, groupings, method.estimates(rounds))
-    tables = [diagnostics.get(grouping, Diagnostics()) for grouping in groupings]
-    dataset = opened.dataset
-    return Outcome(
-        releases, ExactCounts(planned, tables, dataset.rows_without_unit, dataset.skipped_cells)
-    )
+    curator = Curator(rows, planned.options, planned.strategy.contract, counts, check_memory)
+    estimates = planned.strategy.run(curator)
+    return Outcome(estimate(planned, curator.close(), curator.tables, estimates), counts)
 
 
 def _without_rows(planned: Plan) -> dict[str, Release]:
-    request, explainer = planned.request, Explainer(planned)
-    outlines = planned.method(groupings_of(None, request), request.key_tables).outlines()
+    explainer = Explainer(planned)
     return {
         table.name: Release(
-            Contents(pa.table({}), explainer.loss, explainer.explanation(table, each))
+            Contents(pa.table({}), planned.loss, explainer.explanation(table, each))
         )
-        for table, each in zip(request.tables, outlines, strict=True)
+        for table, each in zip(planned.request.tables, planned.strategy.outlines(), strict=True)
     }

@@ -1,4 +1,4 @@
-"""Step 1: check a caller's arguments, and make a Request of them."""
+"""Check a caller's arguments, and make a Request of them."""
 
 import re
 from collections import Counter

@@ -10,9 +10,12 @@ from typing import Final
 import pyarrow as pa
 
 from dpfast.aggregation.metrics.flags import AUTO, Auto
-from dpfast.aggregation.metrics.metric import Column, Metric
+from dpfast.aggregation.metrics.metric import Metric
 from dpfast.aggregation.periods import PeriodFilter
 from dpfast.core.budget import PrivacyBudget
+from dpfast.core.groups import Groups
+from dpfast.parameters import exact
+from dpfast.strategies.workload import Column, Need, TableNeeds, Workload
 from dpfast.tables.joins import Join
 from dpfast.tables.options import ReadOptions
 
@@ -102,7 +105,7 @@ class Request:
         return AUTO in limits or any(metric._has_auto_bounds for metric in self.metrics)
 
     def quantity_of(self, metric: Metric) -> Hashable | None:
-        """Return what a metric adds up. What is counted by unit does so only in one group each."""
+        """Return what a metric adds up. Per-unit metrics add up only when `max_groups` is 1."""
         return metric._quantity if metric._per_row or self.max_groups == 1 else None
 
     def measures_remainder(self, table: Query) -> bool:
@@ -117,3 +120,40 @@ class Request:
         """Return the columns whose public keys a row must have, to be measured at all."""
         listed = (name for keys in self.key_tables for name in keys.column_names)
         return () if self.is_job else tuple(name for name in listed if name in table.by)
+
+    @cached_property
+    def workload(self) -> Workload:
+        """The part of the request that strategies see."""
+        groups, rows = self.max_groups, self.max_rows_per_group
+        return Workload(
+            tables=tuple(map(self._needs_of, self.tables)),
+            key_columns=self.key_columns,
+            key_tables=self.key_tables,
+            max_groups=groups if isinstance(groups, int) else None,
+            max_rows_per_group=rows if isinstance(rows, int) else None,
+            has_ids=self.unit is not None,
+            each_row=self.unit is None and not self.joins,
+            is_job=self.is_job,
+            noise=self.noise,
+            non_negative=self.non_negative,
+            auto_share=self.auto_share,
+        )
+
+    def _needs_of(self, table: Query) -> TableNeeds:
+        needs = tuple(
+            Need(
+                metric._estimand(),
+                metric._columns(),
+                metric._from_estimand,
+                metric._label,
+                exact(metric.weight, "weight"),
+                metric._per_row,
+                self.quantity_of(metric),
+            )
+            for metric in table.metrics
+        )
+        # With no bounds given, withheld groups are measured even if no row shows them.
+        shown = self.measures_remainder(table)
+        remainder = shown or (table.selects_groups and self.has_auto_bounds)
+        groups = Groups(table.by, table.listed_groups, remainder, table.where)
+        return TableNeeds(groups, needs, table.weight, table.min_units, shown)

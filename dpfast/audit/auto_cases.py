@@ -7,6 +7,7 @@ sees nothing but their noisy values, and a draw is the log-likelihood ratio of t
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -14,16 +15,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpfast.aggregation import Count, CountDistinct, Mean, Quantile, Sum, Table
-from dpfast.aggregation.execute import OpenData, Resources, execute, groupings_of, open_data
+from dpfast.aggregation.execute import open_data
 from dpfast.aggregation.metrics.metric import Metric
 from dpfast.aggregation.plan import plan
 from dpfast.aggregation.query import query
 from dpfast.aggregation.request import Request
 from dpfast.audit.case import Case
 from dpfast.audit.outputs import Floats
-from dpfast.core.measure import Round, measure, with_noise
+from dpfast.core.curator import Curator
+from dpfast.core.groups import Groups
+from dpfast.core.measurements.measurement import CellBlock, Measurement, Noisy
+from dpfast.core.noise import with_noise
+from dpfast.core.rows import OpenRows, Resources
+from dpfast.core.selection import GroupSelection
 from dpfast.sampling import GaussianNoise, Generator, Noise
-from dpfast.strategies.strategy import NoisyValues
 
 _UNITS, _GROUPS, _GIANT = 3000, 16, 20_000
 # The noise of a measurement, and how far the added unit moves each of the cells that it moves.
@@ -75,25 +80,40 @@ def _shifts(request: Request, added: int, rng: Generator) -> list[_Shift]:
         open_data(_rows(0), request, Resources(rng)) as without,
         open_data(_rows(added), request, Resources(rng)) as other,
     ):
-        method = plan(request).method(groupings_of(without, request), without.dataset.public_keys)
-        rounds: list[NoisyValues] = []
+        planned = plan(request)
+        curator = _RecordingCurator(without, planned.options, planned.strategy.contract)
+        planned.strategy.run(curator)
         shifts = []
-        while measurements := method.measurements(rounds):
-            round_, secret = Round(measurements), without.secret
-            rounds.append(measure(round_, execute(without, round_.scan(secret)), rng).values)
-            before, after = (_cells(round_, opened, secret) for opened in (without, other))
-            for (noise, cells), (_, moved) in zip(before, after, strict=True):
+        for wanted in curator.rounds:
+            blocks = [each for m in wanted for each in m.calibrated(curator.tables)]
+            before, after = (
+                _cells([block for block, _ in blocks], curator.tables, rows)
+                for rows in (without, replace(other, secret=without.secret))
+            )
+            for (_, noise), cells, moved in zip(blocks, before, after, strict=True):
                 shifts.append((noise, (moved - cells)[moved != cells]))
     return shifts
 
 
-def _cells(round_: Round, opened: OpenData, secret: bytes) -> list[tuple[Noise, NDArray[Any]]]:
-    shards = execute(opened, round_.scan(secret))
-    return [
-        (each.noise, each.statistic.cells(shard).astype(object))
-        for measurements, shard in zip(round_.by_grouping.values(), shards, strict=True)
-        for each in measurements
+class _RecordingCurator(Curator):
+    rounds: tuple[Sequence[Measurement], ...] = ()
+
+    def measure(
+        self, wanted: Sequence[Measurement], selections: Sequence[GroupSelection] = ()
+    ) -> dict[Measurement, list[Noisy]]:
+        self.rounds += (wanted,)
+        return super().measure(wanted, selections)
+
+
+def _cells(
+    blocks: Sequence[CellBlock], tables: Sequence[Groups], rows: OpenRows
+) -> list[NDArray[Any]]:
+    order = sorted({block.table for block in blocks})
+    scan = [
+        (tables[at], [a for b in blocks if b.table == at for a in b.aggregates]) for at in order
     ]
+    exact = dict(zip(order, rows.scan(scan), strict=True))
+    return [block.read(exact[block.table]).astype(object) for block in blocks]
 
 
 def _draw(shifts: Callable[[], Sequence[_Shift]], rng: Generator) -> Callable[[int, int], Floats]:

@@ -14,7 +14,7 @@ from dpfast.mechanisms.groups import sigma_for
 from dpfast.parameters import exact, positive, probability
 from dpfast.sampling import MAX_SCALE, GaussianNoise, LaplaceNoise, Noise
 
-# Beyond this there is no noise left to remove, so the rest of a budget goes unspent.
+# A budget this large already gives no noise, so any more goes unspent.
 _AMPLE = Fraction(10**40)
 # Gaussian DP widens noise on plain integers by a variance of about 1/2. Past mu = 2, which is
 # epsilon 11 at delta 1e-6, that would be most of such noise, while zCDP lets it vanish.
@@ -23,6 +23,15 @@ _TOO_SMALL = (
     "The noise for this query would be beyond 2**48 times a row. "
     "Raise the budget, or lower max_groups and max_rows_per_group."
 )
+
+
+class RefusedError(RuntimeError):
+    """The core refused a request of a strategy. This is a fault in dpfast, not in the call."""
+
+
+def require(holds: bool, reason: str) -> None:
+    if not holds:
+        raise RefusedError(f"Nothing was released: {reason}. This is a bug in dpfast.")
 
 
 @dataclass(frozen=True)
@@ -129,19 +138,22 @@ class NoiseBudget:
         return cls(True, largest_rho(epsilon, delta))
 
     def part(self, share: Fraction) -> "NoiseBudget":
-        return replace(self, amount=share * self.amount, delta=share * self.delta)
+        return replace(self, amount=share * self.amount, delta=self.delta and share * self.delta)
+
+    def is_like(self, other: "NoiseBudget") -> bool:
+        """Whether the two amounts are in one measure, so that they add up."""
+        return (self.in_rho, self.in_gdp) == (other.in_rho, other.in_gdp)
 
     @property
     def epsilon(self) -> Fraction:
         """The epsilon that this pays for: epsilon-DP is (epsilon**2 / 2)-zCDP."""
         if not self.in_rho:
             return self.amount
-        if self.in_gdp:
-            raise ValueError("Laplace noise cannot be paid for in Gaussian DP")
+        require(not self.in_gdp, "Laplace noise cannot be paid for in Gaussian DP")
         return exact(math.sqrt(2 * self.amount) * (1 - 1e-12), "epsilon")
 
     def deviation(self, sensitivity: Sensitivity, gaussian: bool) -> float:
-        """Return about the standard deviation of the noise that `noise` gives."""
+        """Return about the standard deviation of the noise that `Spend.noise` gives."""
         if self.amount < 1e-100:
             raise ParameterError(_TOO_SMALL)
         if gaussian:
@@ -152,18 +164,6 @@ class NoiseBudget:
         """Return the rho for which `sigma_for` keeps a discrete Gaussian within this budget."""
         return rho_within_gdp(l2_squared, 2 * self.amount) if self.in_gdp else self.amount
 
-    def noise(self, sensitivity: Sensitivity, gaussian: bool) -> Noise:
-        """Return the least noise that hides such a move within this budget."""
-        if gaussian and not self.in_rho:
-            raise ValueError("Gaussian noise cannot be paid for in epsilon")
-        if gaussian:
-            size = sigma_for(sensitivity.l2_squared, self.zcdp_for(sensitivity.l2_squared))
-        else:
-            size = sensitivity.l1 / self.epsilon
-        if size > MAX_SCALE:
-            raise ParameterError(_TOO_SMALL)
-        return (GaussianNoise if gaussian else LaplaceNoise)(size)
-
     @property
     def loss(self) -> Loss:
         """A bound on whatever this is spent on, even by steps that are chosen adaptively."""
@@ -172,3 +172,32 @@ class NoiseBudget:
         if self.in_gdp:
             return losses.gdp(mu=Fraction(sqrt_above(2 * self.amount)))
         return losses.zcdp(rho=self.amount) if self.in_rho else losses.pure(epsilon=self.amount)
+
+
+@dataclass(frozen=True)
+class Spend:
+    """A budget, and the kind of noise that it is to buy."""
+
+    budget: NoiseBudget
+    gaussian: bool
+
+    def __post_init__(self) -> None:
+        require(self.budget.in_rho or not self.gaussian, "epsilon cannot pay for Gaussian noise")
+
+    def part(self, share: Fraction) -> "Spend":
+        return self if share == 1 else Spend(self.budget.part(share), self.gaussian)
+
+    @property
+    def deviation(self) -> float:
+        """The standard deviation of the noise for a norm of 1."""
+        return self.budget.deviation(Sensitivity(1, 1), self.gaussian)
+
+    def noise(self, sensitivity: Sensitivity) -> Noise:
+        """Return the least noise that hides such a move within this budget."""
+        if self.gaussian:
+            size = sigma_for(sensitivity.l2_squared, self.budget.zcdp_for(sensitivity.l2_squared))
+        else:
+            size = sensitivity.l1 / self.budget.epsilon
+        if size > MAX_SCALE:
+            raise ParameterError(_TOO_SMALL)
+        return (GaussianNoise if self.gaussian else LaplaceNoise)(size)

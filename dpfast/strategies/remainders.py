@@ -2,48 +2,42 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from dpfast.aggregation.request import Request
 from dpfast.core.measurements.measurement import Noisy
-from dpfast.engine.spec import Grouping
-from dpfast.mechanisms import noise_shape
-from dpfast.strategies.strategy import NoisyValues
+from dpfast.strategies.workload import Workload
 
 # How often, at most, a job whose keys are complete shows a remainder of noise alone.
 _FALSE_ALARM = 1e-4
 
 
-def shown_remainders(
-    request: Request, groupings: Sequence[Grouping], rounds: Sequence[NoisyValues]
-) -> list[bool]:
+def remainder_of(noisy: Noisy) -> list[Noisy]:
+    """Return a copy of the remainder's cells, if there are any, so that the rest can be freed."""
+    return [replace(noisy, cells=noisy.cells[:, -1:].copy())] if noisy.has_remainder else []
+
+
+def shown_remainders(workload: Workload, remainders: Sequence[Noisy]) -> list[bool]:
     """Selected groups always have the row. Listed ones have it if it stands clear of its noise.
 
     A row that is outside the keys of one table is outside those of each finer table too.
     """
-    measured = [
-        (table, noisy)
-        for table, grouping in zip(request.tables, groupings, strict=True)
-        if not table.selects_groups
-        for values in rounds
-        for measurement, noisy in values.items()
-        if measurement.grouping is grouping and noisy.remainder is not None
-    ]
+    owners = ((workload.tables[noisy.table], noisy) for noisy in remainders)
+    measured = [(table, noisy) for table, noisy in owners if not table.selects_groups]
     clear = [table for table, noisy in measured if _is_clear(noisy, _FALSE_ALARM / len(measured))]
     return [
-        request.has_remainder_row(table)
+        (table.shows_remainder and table.selects_groups)
         or (
-            request.measures_remainder(table)
+            table.shows_remainder
             and any(each.where == table.where and set(each.by) <= set(table.by) for each in clear)
         )
-        for table in request.tables
+        for table in workload.tables
     ]
 
 
 def _is_clear(noisy: Noisy, chance: float) -> bool:
     """Test each cell, and their sum: a histogram's rows may be spread thinly over its bins."""
-    cells = noisy.remainder
-    assert cells is not None
-    margin = noise_shape.margin(noisy.noise, 1 - chance / (len(cells) + (len(cells) > 1)))
+    cells = noisy.cells[:, -1]
+    margin = noisy.margin(1 - chance / (len(cells) + (len(cells) > 1)))
     return bool(max(np.abs(cells).max(), abs(cells.sum()) / math.sqrt(len(cells))) > margin)

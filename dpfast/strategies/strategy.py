@@ -1,31 +1,26 @@
-"""How a request's metrics are measured, and read from the noisy values.
-
-A method sees the request, the groups and noisy values. It never sees the data.
-"""
+"""What every strategy offers. It sees the workload and noisy values, and never the data."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, TypeAlias
+from fractions import Fraction
+from typing import Protocol
 
-from dpfast.aggregation.explanation import BudgetPart
-from dpfast.core.measurements.measurement import Measurement, Noisy
+from dpfast.core.contract import Contract
+from dpfast.core.curator import Curator
 from dpfast.estimators.estimate import Estimate
-
-# One round's noisy values.
-NoisyValues: TypeAlias = Mapping[Measurement, Noisy]
 
 
 @dataclass(frozen=True)
 class Outline:
-    """What a method adds to one table's explanation.
+    """What a strategy adds to one table's explanation.
 
-    The shares in `budget` are parts of the method's own budget. `deviations` gives, by column, the
+    `budget` has each purpose and its share of the metrics' budget. `deviations` has, by column, the
     standard deviation and the 95% margin of the noise, where all groups have the same.
     `left_out` is for the public: what bounding lost, with no advice and no argument's name.
     """
 
     noise: str
-    budget: tuple[BudgetPart, ...]
+    budget: tuple[tuple[str, float], ...]
     bounds: tuple[str, ...] = ()
     chosen: tuple[tuple[str, float], ...] = ()
     caveats: tuple[str, ...] = ()
@@ -45,17 +40,18 @@ class TableEstimates:
     remainder: bool = False
 
 
-class Method(Protocol):
-    """Made from the request, a grouping for each table, and a NoiseBudget.
+class Strategy(Protocol):
+    """Made from a workload and its budget, before any data is read."""
 
-    It must keep its measurements within that budget, whatever the noisy values are.
-    """
+    # What it asks the curator to allow, and whether it selects and probes with Gaussian noise.
+    contract: Contract
+    gaussian: bool
+    # The budget's measure, and the share of it that selecting groups leaves for the metrics.
+    in_rho: bool
+    share: Fraction
 
     def outlines(self) -> Sequence[Outline]:
         """Say what is known of each table before any data is read."""
 
-    def measurements(self, earlier: Sequence[NoisyValues]) -> Sequence[Measurement]:
-        """Return the next round's measurements, or none when it is done."""
-
-    def estimates(self, noisy: Sequence[NoisyValues]) -> Sequence[TableEstimates]:
-        """Return each table's columns from the noisy values of all rounds."""
+    def run(self, curator: Curator) -> Sequence[TableEstimates]:
+        """Select, measure and estimate. It may be run again, with another curator."""

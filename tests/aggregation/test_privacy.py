@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 import dpfast
 from dpfast import Count, CountDistinct, Histogram, Mean, Quantile, Ratio, Sum, Units, Variance
 from dpfast.accounting.losses import charge_of
-from dpfast.core import measure
+from dpfast.core import noise as noising
 from dpfast.core.aggregates.counts import FULL_WEIGHT
 from dpfast.core.measurements.bounded import BoundedStatistic
-from dpfast.core.selection.rules import GroupSelection
+from dpfast.core.selection import GroupSelection
 from dpfast.mechanisms.groups import WeightedSelection
 from dpfast.sampling import GaussianNoise
 from tests.aggregation.releases import release
@@ -47,7 +47,7 @@ def table_of(rows):
 
 def before_noise(rows, metrics, **options):
     """Return a release, and the cells and the noise of each draw that it made."""
-    with mock.patch.object(measure, "with_noise", wraps=measure.with_noise) as spy:
+    with mock.patch.object(noising, "with_noise", wraps=noising.with_noise) as spy:
         made = release(table_of(rows), *metrics, unit="who", by="g", keys=range(4), **options)
     return made, [call.args[:2] for call in spy.call_args_list]
 
@@ -196,7 +196,7 @@ def job_before_noise(rows, metrics, selected, **options):
         return shard.keys["g"].to_numpy() == 0
 
     with (
-        mock.patch.object(measure, "with_noise", wraps=measure.with_noise) as spy,
+        mock.patch.object(noising, "with_noise", wraps=noising.with_noise) as spy,
         mock.patch.object(GroupSelection, "select", first_group),
     ):
         rng = dpfast.Generator.insecure_from_seed(1)
@@ -245,8 +245,7 @@ def test_noise_that_ignores_the_merging_of_groups_is_caught(selected):
         return spent_between(draws, other_draws) / metrics_budget(job, "gaussian")
 
     assert 0.7 < used() <= 1
-    sound = BoundedStatistic.sensitivity
-    with mock.patch.object(BoundedStatistic, "sensitivity", lambda *a: sound(*a[:3], False)):
+    with mock.patch.object(BoundedStatistic, "_piles_up", return_value=False):
         assert used() > 1
 
 

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from dpfast.aggregation.metrics.estimands import CountOf, SumOf
 from dpfast.aggregation.metrics.flags import CLAMPED, Flag
-from dpfast.aggregation.metrics.metric import ClampedMetric, Column, SimpleMetric
-from dpfast.core.measurements.counts import CountStatistic
-from dpfast.core.measurements.moments import Moments
+from dpfast.aggregation.metrics.metric import ClampedMetric, Metric
+from dpfast.estimators.estimands import CountOf, SumOf
 from dpfast.estimators.estimate import Estimate
+from dpfast.strategies.workload import Column
 
 
 @dataclass(frozen=True)
@@ -26,15 +25,9 @@ class HalfSum(ClampedMetric):
     def _from_estimand(self, estimate):
         return Estimate(estimate.values / 2, estimate.low / 2, estimate.high / 2)
 
-    def _statistic(self):
-        return Moments(self.column, *self._range, degree=0)
-
-    def _estimates(self, noisy):
-        return (noisy.combined([noisy.statistic.extent / 2]),)
-
 
 @dataclass(frozen=True)
-class Dozens(SimpleMetric):
+class Dozens(Metric):
     _flags = (Flag("dozens", "Count rows in dozens."),)
 
     def _columns(self):
@@ -48,9 +41,3 @@ class Dozens(SimpleMetric):
 
     def _from_estimand(self, estimate):
         return Estimate(estimate.values / 12, estimate.low / 12, estimate.high / 12)
-
-    def _statistic(self):
-        return CountStatistic()
-
-    def _estimates(self, noisy):
-        return (self._from_estimand(noisy.count()),)

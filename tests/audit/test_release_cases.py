@@ -11,12 +11,11 @@ from dpfast.audit.release_cases import release_cases
 from dpfast.core.aggregates import distinct, octaves, per_unit, scaled
 from dpfast.core.aggregates.counts import FULL_WEIGHT
 from dpfast.core.bounding import norm
+from dpfast.core.measurements.bounded import BoundedStatistic
 from dpfast.core.measurements.counts import DistinctValues
-from dpfast.core.selection.rules import GroupSelection
+from dpfast.core.selection import GroupSelection
 from dpfast.engine.spec import Limits
 from dpfast.mechanisms.groups import WeightedSelection
-from dpfast.strategies.auto import distinct as auto_distinct
-from dpfast.strategies.given import steps
 
 
 def plain_cut(selection, shard, rng):
@@ -38,8 +37,11 @@ def threshold_for_one_group(rho, delta, cap, full, calibrated=WeightedSelection.
     )
 
 
-def unlimited(target, **changes):
-    return replace(target, **changes | ({"limits": Limits(99, 99)} if "limits" in changes else {}))
+def unlimited(statistic, *arguments, honest=BoundedStatistic.blocks):
+    """The noise is for the stated limits, but the scan hardly applies any."""
+    (block,) = honest(statistic, *arguments)
+    loose = replace(statistic, limits=Limits(99, 99))
+    return [replace(block, aggregates=loose.aggregates, read=loose.cells)]
 
 
 FAULTS = {
@@ -47,8 +49,8 @@ FAULTS = {
     "unit-mean": mock.patch.object(per_unit, "_add_clamped", unclamped),
     "distinct": mock.patch.object(DistinctValues, "aggregates", property(every_item)),
     "keys-only": mock.patch.object(WeightedSelection, "calibrated", threshold_for_one_group),
-    "ratio": mock.patch.object(steps, "replace", unlimited),
-    "job": mock.patch.object(steps, "replace", unlimited),
+    "ratio": mock.patch.object(BoundedStatistic, "blocks", unlimited),
+    "job": mock.patch.object(BoundedStatistic, "blocks", unlimited),
 }
 
 
@@ -77,8 +79,8 @@ def spread_by_size(aggregate, out, block):
     out.values += int(((2 * l2 - l1) / aggregate.bound).clip(-999, 999).sum() * FULL_WEIGHT)
 
 
-def every_item_of_a_unit(column, max_items, most_rows, limits):
-    return distinct.DistinctItems(column, 10**6, limits=limits)
+def every_item_of_a_unit(aggregate, out, block, honest=distinct.DistinctItems.add):
+    honest(replace(aggregate, max_items=10**6, most_rows=np.inf), out, block)
 
 
 UNSCALED = [(norm, "rounded_within", unscaled), (scaled, "_Scaling", unbounded)]
@@ -89,7 +91,7 @@ AUTO_FAULTS = {
     "mean": UNSCALED,
     "median": UNSCALED,
     "norm": [(octaves.Concentration, "add", spread_by_size)],
-    "distinct": [(auto_distinct, "DistinctItems", every_item_of_a_unit)],
+    "distinct": [(distinct.DistinctItems, "add", every_item_of_a_unit)],
 }
 
 

@@ -43,7 +43,7 @@ def test_a_job_gets_the_noise_of_its_real_run_and_writes_nothing(folder, monkeyp
     compute, plans = pipeline.compute, []
 
     def recorded(opened, plan, *rest):
-        plans.append((plan.budget, plan.loss.rho, plan.share))
+        plans.append((plan.options, plan.loss.rho, plan.strategy.share))
         return compute(opened, plan, *rest)
 
     monkeypatch.setattr(api, "compute", recorded)

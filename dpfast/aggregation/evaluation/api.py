@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dpfast.aggregation.evaluation.scores import FIELDS, Scores
 from dpfast.aggregation.evaluation.truth import true_tables
-from dpfast.aggregation.execute import Resources, open_data
+from dpfast.aggregation.execute import open_data
 from dpfast.aggregation.metrics.metric import Metric
 from dpfast.aggregation.pipeline import compute
 from dpfast.aggregation.plan import Plan, plan
@@ -19,6 +19,7 @@ from dpfast.aggregation.query import Table, query
 from dpfast.aggregation.reading import checked_reading
 from dpfast.aggregation.request import EachRow, Request
 from dpfast.core.budget import PrivacyBudget, checked_budget
+from dpfast.core.rows import Resources
 from dpfast.errors import ParameterError
 from dpfast.ledger import Ledger
 from dpfast.parameters import Number, whole
@@ -122,7 +123,9 @@ def evaluated(
                 t.name: Scores(each, not request.has_auto_bounds) for t, each in truths.items()
             }
             for run in range(runs):
-                for name, release in compute(opened, planned, resources.rng).releases.items():
+                for name, release in compute(
+                    opened.with_generator(resources.rng), planned
+                ).releases.items():
                     scores[name].add(release)
                 if progress:
                     progress((index + (run + 1) / runs) / len(plans))

@@ -8,8 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from dpfast.aggregation.evaluation.observations import Observations, Observe, Of
-from dpfast.aggregation.execute import OpenData, execute, groupings_of
-from dpfast.aggregation.metrics.estimands import (
+from dpfast.aggregation.metrics.metric import Metric
+from dpfast.aggregation.request import Query, Request
+from dpfast.core.rows import OpenRows
+from dpfast.engine.merging import stacked
+from dpfast.estimators.estimands import (
     BinsOf,
     CountOf,
     DistinctOf,
@@ -20,10 +23,6 @@ from dpfast.aggregation.metrics.estimands import (
     Values,
     VarianceOf,
 )
-from dpfast.aggregation.metrics.metric import Metric
-from dpfast.aggregation.request import Query, Request
-from dpfast.engine.merging import stacked
-from dpfast.engine.spec import ScanSpec
 from dpfast.estimators.estimate import Estimate, Reals
 
 _ROWS = Observe("rows")
@@ -51,13 +50,12 @@ class _Formula:
     columns: Callable[..., Reals]
 
 
-def true_tables(opened: OpenData, request: Request) -> Iterator[Truth]:
-    for table, grouping in zip(request.tables, groupings_of(opened, request), strict=True):
+def true_tables(opened: OpenRows, request: Request) -> Iterator[Truth]:
+    for table, grouping in zip(request.tables, request.workload.groups, strict=True):
         both = [[_formula(m, clamp) for m in table.metrics] for clamp in (True, False)]
         observed = (each for formulas in both for f in formulas for each in f.observed)
-        listed = replace(grouping, aggregates=(_ROWS, *observed), remainder=False)
-        scan = ScanSpec((listed,), opened.secret)
-        found = stacked(list(execute(opened, scan)))
+        listed = replace(opened.with_public_keys(grouping), remainder=False)
+        found = stacked(list(opened.scan([(listed, (_ROWS, *observed))])))
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             clamped, unclamped = (_columns(table, each, found.__getitem__) for each in both)
         yield Truth(found.keys, found.size, _sum(found[_ROWS]), clamped, unclamped)

@@ -3,16 +3,14 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
-from dpfast.aggregation.metrics.estimands import CountOf, Estimand
 from dpfast.aggregation.metrics.flags import Flag
-from dpfast.aggregation.metrics.metric import Column, SimpleMetric
-from dpfast.core.measurements.bounded import BoundedStatistic, NoisyRows
-from dpfast.core.measurements.counts import CountStatistic
-from dpfast.estimators.estimate import Estimate
+from dpfast.aggregation.metrics.metric import Metric
+from dpfast.estimators.estimands import CountOf, Estimand
+from dpfast.strategies.workload import Column
 
 
 @dataclass(frozen=True)
-class Count(SimpleMetric):
+class Count(Metric):
     """The number of rows in each group, as the column `count`."""
 
     _flags = (Flag("count", "Count rows.", rank=1),)
@@ -29,9 +27,3 @@ class Count(SimpleMetric):
 
     def _estimand(self) -> Estimand:
         return CountOf()
-
-    def _statistic(self) -> BoundedStatistic:
-        return CountStatistic()
-
-    def _estimates(self, noisy: NoisyRows) -> tuple[Estimate, ...]:
-        return (noisy.count(),)

@@ -3,16 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from dpfast.aggregation.metrics.estimands import DistinctOf, Estimand
 from dpfast.aggregation.metrics.flags import COLUMN, Flag
-from dpfast.aggregation.metrics.metric import Column, SimpleMetric, checked_name
-from dpfast.core.measurements.bounded import BoundedStatistic, NoisyRows
-from dpfast.core.measurements.counts import DistinctValues
-from dpfast.estimators.estimate import Estimate
+from dpfast.aggregation.metrics.metric import Metric, checked_name
+from dpfast.estimators.estimands import DistinctOf, Estimand
+from dpfast.strategies.workload import Column
 
 
 @dataclass(frozen=True)
-class CountDistinct(SimpleMetric):
+class CountDistinct(Metric):
     """The number of distinct values of a column in each group, as `distinct_<column>`."""
 
     column: str
@@ -36,9 +34,3 @@ class CountDistinct(SimpleMetric):
 
     def _estimand(self) -> Estimand:
         return DistinctOf(self.column)
-
-    def _statistic(self) -> BoundedStatistic:
-        return DistinctValues(self.column)
-
-    def _estimates(self, noisy: NoisyRows) -> tuple[Estimate, ...]:
-        return (noisy.count(),)

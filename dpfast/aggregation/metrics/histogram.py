@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
 
-from dpfast.aggregation.metrics.estimands import BinsOf, Estimand
 from dpfast.aggregation.metrics.flags import Arguments, Flag, Syntax, read_bound
-from dpfast.aggregation.metrics.metric import Column, SimpleMetric, checked_bound, checked_name
-from dpfast.core.measurements.bins import BinCounts
-from dpfast.core.measurements.bounded import BoundedStatistic, NoisyRows
+from dpfast.aggregation.metrics.metric import Metric, checked_bound, checked_name
 from dpfast.errors import ParameterError
-from dpfast.estimators.estimate import Estimate
+from dpfast.estimators.estimands import BinsOf, Estimand
 from dpfast.parameters import Number
+from dpfast.strategies.workload import Column
 
 MAX_BINS = 1000
 
@@ -28,7 +26,7 @@ _SYNTAX = Syntax("COL:E0,E1,...", "COL:EDGES, such as age:0,18,65,120", _read)
 
 
 @dataclass(frozen=True)
-class Histogram(SimpleMetric):
+class Histogram(Metric):
     """The rows from each edge up to, but not including, the next: `histogram_<column>_0_10`...
 
     Values beyond the first or last edge count in the nearest bin.
@@ -83,9 +81,3 @@ class Histogram(SimpleMetric):
 
     def _estimand(self) -> Estimand:
         return BinsOf(self.column, self._inner_edges)
-
-    def _statistic(self) -> BoundedStatistic:
-        return BinCounts(self.column, self._inner_edges)
-
-    def _estimates(self, noisy: NoisyRows) -> tuple[Estimate, ...]:
-        return tuple(noisy.count(slice(at, at + 1)) for at in range(len(noisy.cells)))

@@ -6,30 +6,16 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
-from dpfast.aggregation.metrics.estimands import Estimand, Values
 from dpfast.aggregation.metrics.flags import AUTO, Auto, Flag
-from dpfast.core.measurements.bounded import BoundedStatistic, NoisyRows
 from dpfast.errors import ParameterError
+from dpfast.estimators.estimands import Estimand, Values
 from dpfast.estimators.estimate import Estimate
 from dpfast.parameters import Number, checked_weight, exact
+from dpfast.strategies.workload import Column
 
 LARGEST_BOUND = 10**100
 # The flag of every metric class that is defined so far, and that class, by key.
 DECLARED: dict[str, tuple[Flag, type["Metric"]]] = {}
-
-
-@dataclass(frozen=True)
-class Column:
-    """A column of the release.
-
-    One that `adds_up` has totals. A `signed` one may truly be negative, and a `whole` one counts.
-    """
-
-    name: str
-    description: str
-    adds_up: bool = False
-    signed: bool = False
-    whole: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,7 +49,7 @@ class Metric(ABC):
 
     @abstractmethod
     def _estimand(self) -> Estimand:
-        """Return what to estimate when a bound is left out, and what `evaluate` takes as true."""
+        """Return what every strategy estimates, and what `evaluate` takes as true."""
 
     def _from_estimand(self, estimate: Estimate) -> Estimate:
         """Make a column of an estimate of the estimand."""
@@ -99,20 +85,7 @@ class Metric(ABC):
 
 
 @dataclass(frozen=True)
-class SimpleMetric(Metric):
-    """A metric that is read from one statistic, when every bound is given."""
-
-    @abstractmethod
-    def _statistic(self) -> BoundedStatistic:
-        """Return what this metric would measure on its own."""
-
-    @abstractmethod
-    def _estimates(self, noisy: NoisyRows) -> tuple[Estimate, ...]:
-        """Return one estimate for each column."""
-
-
-@dataclass(frozen=True)
-class ClampedMetric(SimpleMetric):
+class ClampedMetric(Metric):
     """A metric of a column whose values are held from `low` to `high`.
 
     After it is made, each bound is a float or "auto".

@@ -4,13 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
-from dpfast.aggregation.metrics.estimands import Estimand, QuantileOf
 from dpfast.aggregation.metrics.flags import CLAMPED, Arguments, Flag, Syntax, read_bound
-from dpfast.aggregation.metrics.metric import ClampedMetric, Column
-from dpfast.core.measurements.bins import BinTree
-from dpfast.core.measurements.bounded import BoundedStatistic, NoisyRows
-from dpfast.estimators.estimate import Estimate
+from dpfast.aggregation.metrics.metric import ClampedMetric
+from dpfast.estimators.estimands import Estimand, QuantileOf
 from dpfast.parameters import Number, exact, probability
+from dpfast.strategies.workload import Column
 
 
 def _read(text: str) -> Arguments | None:
@@ -52,13 +50,3 @@ class Quantile(ClampedMetric):
 
     def _estimand(self) -> Estimand:
         return QuantileOf(self._values, float(self.q))
-
-    def _statistic(self) -> BoundedStatistic:
-        return BinTree(self.column, *self._range, (float(self.q),))
-
-    def _estimates(self, noisy: NoisyRows) -> tuple[Estimate, ...]:
-        tree = noisy.statistic
-        assert isinstance(tree, BinTree)
-        first = 3 * tree.shares.index(float(self.q))
-        value, low, high = noisy.raw[first : first + 3]
-        return (Estimate(value, low, high),)

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from dpfast.aggregation.metrics.estimands import Estimand, RatioOf
 from dpfast.aggregation.metrics.flags import Arguments, Auto, Flag, Syntax, read_bound
-from dpfast.aggregation.metrics.metric import Column, Metric
+from dpfast.aggregation.metrics.metric import Metric
 from dpfast.aggregation.metrics.sum import Sum
 from dpfast.errors import ParameterError
+from dpfast.estimators.estimands import Estimand, RatioOf
 from dpfast.parameters import Number, exact
+from dpfast.strategies.workload import Column
 
 
 def _read(text: str) -> Arguments | None:

@@ -3,12 +3,10 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
-from dpfast.aggregation.metrics.estimands import Estimand, SumOf
 from dpfast.aggregation.metrics.flags import CLAMPED, Flag
-from dpfast.aggregation.metrics.metric import Column, RowOrUnitMetric
-from dpfast.core.measurements.bounded import BoundedStatistic, NoisyRows
-from dpfast.core.measurements.moments import Moments
-from dpfast.estimators.estimate import Estimate
+from dpfast.aggregation.metrics.metric import RowOrUnitMetric
+from dpfast.estimators.estimands import Estimand, SumOf
+from dpfast.strategies.workload import Column
 
 
 @dataclass(frozen=True)
@@ -41,17 +39,6 @@ class Sum(RowOrUnitMetric):
 
     def _estimand(self) -> Estimand:
         return SumOf(self._values)
-
-    def _statistic(self) -> BoundedStatistic:
-        return Moments(self.column, *self._range, degree=0, per_row=self._per_row)
-
-    def _estimates(self, noisy: NoisyRows) -> tuple[Estimate, ...]:
-        moments = noisy.statistic
-        assert isinstance(moments, Moments)
-        if moments.degree == 0:
-            return (noisy.combined([moments.extent]),)
-        ones, firsts = moments.powers()[:2]
-        return (noisy.combined(moments.offset * ones + moments.extent * firsts),)
 
 
 @dataclass(frozen=True)

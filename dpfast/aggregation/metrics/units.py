@@ -3,16 +3,14 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
-from dpfast.aggregation.metrics.estimands import CountOf, Estimand
 from dpfast.aggregation.metrics.flags import Flag
-from dpfast.aggregation.metrics.metric import Column, SimpleMetric
-from dpfast.core.measurements.bounded import BoundedStatistic, NoisyRows
-from dpfast.core.measurements.counts import CountStatistic
-from dpfast.estimators.estimate import Estimate
+from dpfast.aggregation.metrics.metric import Metric
+from dpfast.estimators.estimands import CountOf, Estimand
+from dpfast.strategies.workload import Column
 
 
 @dataclass(frozen=True)
-class Units(SimpleMetric):
+class Units(Metric):
     """The number of distinct units in each group, as the column `units`."""
 
     _flags = (Flag("units", "Count distinct units.", rank=2),)
@@ -31,12 +29,6 @@ class Units(SimpleMetric):
 
     def _estimand(self) -> Estimand:
         return CountOf(per_row=False)
-
-    def _statistic(self) -> BoundedStatistic:
-        return CountStatistic(per_row=False)
-
-    def _estimates(self, noisy: NoisyRows) -> tuple[Estimate, ...]:
-        return (noisy.count(),)
 
     @property
     def _per_row(self) -> bool:

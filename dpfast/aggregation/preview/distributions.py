@@ -43,7 +43,7 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Values:
+class ValueShares:
     """A column's distribution: `shares[i]` of it lies from `starts[i]` to `ends[i]`."""
 
     starts: Reals
@@ -51,7 +51,7 @@ class Values:
     shares: Reals
 
     @classmethod
-    def of(cls, counts: Reals, edges: tuple[float, ...]) -> "Values":
+    def of(cls, counts: Reals, edges: tuple[float, ...]) -> "ValueShares":
         bounds = np.array([2 * edges[0], *edges, 2 * edges[-1]])
         used = np.flatnonzero(counts)
         cuts = np.linspace(bounds[used], bounds[used + 1], _POINTS_PER_BIN + 1, axis=1)

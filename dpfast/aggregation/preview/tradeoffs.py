@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dpfast.aggregation.execute import OpenData, execute, groupings_of
 from dpfast.aggregation.metrics import Count, Mean, Ratio
 from dpfast.aggregation.metrics.flags import AUTO
 from dpfast.aggregation.metrics.metric import ClampedMetric, Metric
 from dpfast.aggregation.plan import Plan, plan
-from dpfast.aggregation.preview.distributions import Shape, Values, rounded_outward
+from dpfast.aggregation.preview.distributions import Shape, ValueShares, rounded_outward
 from dpfast.aggregation.request import Request
 from dpfast.core.aggregates.counts import FULL_WEIGHT, KeptRows
 from dpfast.core.aggregates.profiles import PairsProfile, UnitTotalProfile, ValueProfile
-from dpfast.core.measure import Round, measure
-from dpfast.core.selection.rules import likely_groups
+from dpfast.core.curator import Curator
+from dpfast.core.groups import Groups
+from dpfast.core.rows import OpenRows
 from dpfast.engine.outputs import Integers
-from dpfast.engine.spec import Grouping, ScanSpec
 from dpfast.sampling import Generator
+from dpfast.strategies.selection import likely_groups
 
 _SIZE_EDGES = tuple(sorted({round(2 ** (step / 8)) + 1 for step in range(8 * 24)}))
 _SHAPE = PairsProfile(_SIZE_EDGES, _SIZE_EDGES)
@@ -66,12 +66,14 @@ def first_plan(request: Request) -> Plan:
     """Return a plan with stand-ins for the bounds that are left out."""
     rows = request.max_rows_per_group
     given = replace(
-        request, max_groups=likely_groups(request), max_rows_per_group=1 if rows == AUTO else rows
+        request,
+        max_groups=likely_groups(request.workload),
+        max_rows_per_group=1 if rows == AUTO else rows,
     )
     return plan(_with_metrics(given, [_stand_in(metric) for metric in request.metrics]))
 
 
-def preview(request: Request, opened: OpenData, rng: Generator) -> Preview:
+def preview(request: Request, opened: OpenRows, rng: Generator) -> Preview:
     """The request must be for one table, with a Count."""
     first = first_plan(request)
     clamped = [metric for metric in first.request.metrics if isinstance(metric, ClampedMetric)]
@@ -81,12 +83,10 @@ def preview(request: Request, opened: OpenData, rng: Generator) -> Preview:
         )
         for m in clamped
     ]
-    grouping = replace(
-        _likely_groups(first, opened, rng), aggregates=(KeptRows(), _SHAPE, *profiles)
-    )
+    scan = [(_likely_groups(first, opened.with_generator(rng)), (KeptRows(), _SHAPE, *profiles))]
     rows = groups = 0
     histograms = {profile: profile.zeros(0).values for profile in (_SHAPE, *profiles)}
-    for shard in execute(opened, ScanSpec((grouping,), opened.secret)):
+    for shard in opened.scan(scan):
         rows, groups = rows + int(shard[KeptRows()].values.sum()), groups + shard.size
         for profile, counts in histograms.items():
             counts += shard[profile].values
@@ -114,18 +114,17 @@ def preview(request: Request, opened: OpenData, rng: Generator) -> Preview:
     return Preview(rows, groups, limits, best, clamps)
 
 
-def _likely_groups(first: Plan, opened: OpenData, rng: Generator) -> Grouping:
+def _likely_groups(first: Plan, opened: OpenRows) -> Groups:
     """Return the groups of one selection, or all of them if it finds none."""
-    (grouping,) = groupings_of(opened, first.request)
-    if not first.selections:
-        return grouping
-    round_ = Round((), {grouping: first.selections[0]})
-    keys = measure(round_, execute(opened, round_.scan(opened.secret)), rng).selected[grouping]
-    return replace(grouping, keys=keys) if keys.num_rows else grouping
+    contract = first.strategy.contract
+    curator = Curator(opened, first.options, contract)
+    curator.select(contract.selections)
+    (groups,) = curator.tables
+    return groups if groups.size else contract.tables[0]
 
 
 def _clamps(request: Request, metric: ClampedMetric, counts: Integers) -> Iterator[ClampChoice]:
-    values = Values.of(counts.astype(np.float64), _VALUE_EDGES)
+    values = ValueShares.of(counts.astype(np.float64), _VALUE_EDGES)
     for low, high in dict.fromkeys(_ranges(values)):
         metrics = [
             replace(metric, low=low, high=high) if m is metric else m for m in request.metrics
@@ -137,7 +136,7 @@ def _clamps(request: Request, metric: ClampedMetric, counts: Integers) -> Iterat
 
 
 def _deviation(request: Request, metric: Metric) -> float | None:
-    (outline,) = plan(request).method(groupings_of(None, request), request.key_tables).outlines()
+    (outline,) = plan(request).strategy.outlines()
     size = outline.deviations.get(metric._columns()[0].name)
     return size[0] if size else None
 
@@ -163,7 +162,7 @@ def _tried(largest: int, given: object) -> Sequence[int]:
     )
 
 
-def _ranges(values: Values) -> Iterator[tuple[float, float]]:
+def _ranges(values: ValueShares) -> Iterator[tuple[float, float]]:
     below, above = values.shares.cumsum(), values.shares[::-1].cumsum()
     for tail in _TAILS:
         low = values.starts[np.searchsorted(below, tail)]

@@ -1,4 +1,4 @@
-"""Selection weights under ceilings, by which `min_units` cuts fairly where units weigh little."""
+"""Capped selection weights for `min_units`."""
 
 from dataclasses import dataclass
 

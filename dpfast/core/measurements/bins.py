@@ -8,11 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpfast.core.aggregates.bins import Bins
-from dpfast.core.measurements.bounded import BoundedStatistic, NoisyRows
+from dpfast.core.measurements.bounded import BoundedStatistic
 from dpfast.engine.exact import ExactAggregates
-from dpfast.estimators.estimate import Reals
-from dpfast.estimators.quantiles import counts_below, quantile
-from dpfast.sampling import Noise
 
 
 @dataclass(frozen=True)
@@ -34,15 +31,11 @@ class BinCounts(BoundedStatistic):
 
 @dataclass(frozen=True)
 class BinTree(BoundedStatistic):
-    """The counts in `branches` even parts of a range, then in as many parts of each part.
-
-    Its summary has three rows for each quantile in `shares`: the value and its interval's ends.
-    """
+    """The counts in `branches` even parts of a range, then in as many parts of each part."""
 
     column: str
     low: float
     high: float
-    shares: tuple[float, ...]
     branches: int = 32
 
     @property
@@ -66,11 +59,6 @@ class BinTree(BoundedStatistic):
         leaves = exact[self._bins].dense().T
         parts = leaves.reshape(self.branches, self.branches, exact.size).sum(axis=1)
         return np.concatenate([parts, leaves]) * self.steps
-
-    def summary(self, cells: Reals, noise: Noise) -> Reals:
-        noisy, bounds = NoisyRows(self, noise, cells), (self.low, self.high)
-        below = counts_below(noisy.cells, self.branches)
-        return np.concatenate([quantile(below, q, noisy.margin, bounds) for q in self.shares])
 
     def refined(self, deviation: float, gaussian: bool) -> Self:
         """With hardly any noise, the width of a bin is the larger error."""

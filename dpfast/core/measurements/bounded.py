@@ -1,24 +1,17 @@
 """Statistics of the rows that `max_groups` and `max_rows_per_group` keep."""
 
-import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
-import numpy as np
+from numpy.typing import NDArray
 
-from dpfast.core.budget import Sensitivity
-from dpfast.core.measurements.measurement import Statistic
-from dpfast.engine.spec import Limits
-from dpfast.estimators.estimate import (
-    CONFIDENCE,
-    Estimate,
-    Reals,
-    margin_in_deviations,
-)
-from dpfast.mechanisms import noise_shape
-from dpfast.sampling import GaussianNoise, Noise
+from dpfast.core.budget import Sensitivity, require
+from dpfast.core.groups import Groups, Limits
+from dpfast.core.measurements.measurement import CellBlock, Statistic
+from dpfast.engine.exact import ExactAggregates
+from dpfast.engine.spec import AggregateSpec
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,10 +21,20 @@ class BoundedStatistic(Statistic):
     Each has an L1 norm of at most `steps`.
     """
 
-    separable = True
     per_row: bool = True
     limits: Limits = field(default_factory=Limits)
     resolution: int = 1
+
+    @property
+    @abstractmethod
+    def width(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def aggregates(self) -> tuple[AggregateSpec[Any], ...]: ...
+
+    @abstractmethod
+    def cells(self, exact: ExactAggregates) -> NDArray[Any]: ...
 
     @property
     def steps(self) -> int:
@@ -46,12 +49,39 @@ class BoundedStatistic(Statistic):
         """The limits for an aggregate that bounds what a unit adds to a group by itself."""
         return replace(self.limits, max_rows=None)
 
-    def sensitivity(self, groups: int, rows: int, merged: bool) -> Sensitivity:
-        """A unit keeps so many groups, and rows in each. With `merged`, all may be in one here."""
-        if merged and self.per_row:
-            return Sensitivity.of_parts(self.layers, groups * rows * self.steps)
-        each = rows * self.steps if self.per_row else self.steps
-        return Sensitivity.of_parts(groups * self.layers, each)
+    @property
+    def _is_valid(self) -> bool:
+        """Whether the class docstring holds for these fields. Most statistics count rows."""
+        return self.per_row
+
+    def blocks(self, table: int, tables: Sequence[Groups], gaussian: bool) -> list[CellBlock]:
+        moved = self.sensitivity(tables[table])
+        return [CellBlock(table, self.aggregates, self.cells, self.width, moved, separable=True)]
+
+    def sensitivity(self, groups: Groups) -> Sensitivity:
+        """A unit keeps `max_groups` groups and `max_rows` rows in each.
+
+        If the table merges those groups, all its rows may be in one, which is the worst case.
+        """
+        reached, rows = self.groups_reached(groups), self.limits.max_rows if self.per_row else 1
+        require(self._is_valid and self.resolution > 0, "a statistic has fields that do not fit")
+        require(rows is not None, "a statistic of rows needs max_rows")
+        assert rows is not None
+        if self._piles_up(groups):
+            return Sensitivity.of_parts(self.layers, reached * rows * self.steps)
+        return Sensitivity.of_parts(reached * self.layers, rows * self.steps)
+
+    def groups_reached(self, groups: Groups) -> int:
+        """Return the most groups that count for one unit."""
+        most = self.limits.max_groups
+        require(most is not None, "a bounded statistic needs max_groups")
+        assert most is not None
+        if groups.listed and not (self.per_row and merges_groups(self.limits, groups)):
+            return min(most, groups.listed + groups.remainder)
+        return most
+
+    def _piles_up(self, groups: Groups) -> bool:
+        return self.per_row and merges_groups(self.limits, groups)
 
     def refined(self, deviation: float, gaussian: bool) -> Self:
         """Choose the fixed point, given the noise in rows.
@@ -63,41 +93,8 @@ class BoundedStatistic(Statistic):
         return replace(self, resolution=parts if gaussian else 1)
 
 
-@dataclass(frozen=True)
-class NoisyRows:
-    """A bounded statistic's noisy cells. `raw` has them in steps, or has their summary."""
-
-    statistic: BoundedStatistic
-    noise: Noise
-    raw: Reals
-
-    @cached_property
-    def cells(self) -> Reals:
-        """The cells, counted in rows."""
-        return self.raw / float(self.statistic.steps)
-
-    @property
-    def deviation(self) -> float:
-        return math.sqrt(noise_shape.variance(self.noise)) / self.statistic.steps
-
-    @property
-    def margin(self) -> float:
-        return self.deviation * margin_in_deviations(isinstance(self.noise, GaussianNoise))
-
-    def combined(self, weights: Sequence[float] | Reals) -> Estimate:
-        norm = math.hypot(*weights)
-        values = np.asarray(weights, np.float64) @ self.cells
-        return Estimate.around(values, norm * self.deviation, norm * self.margin)
-
-    def count(self, cells: slice = slice(None)) -> Estimate:
-        """Return the total of some cells as a whole number."""
-        terms = self.cells[cells]
-        steps, spread = self.statistic.steps, math.sqrt(len(terms))
-        margin = spread * self.margin
-        if steps == 1 and len(terms) == 1:
-            margin = noise_shape.margin(self.noise, CONFIDENCE)
-        deviation = spread * self.deviation
-        if steps > 1 and deviation > 0.5:
-            deviation = math.sqrt(deviation**2 + 1 / 12)  # what rounding adds
-        values = np.rint(terms.sum(axis=0)).clip(-(2.0**62), 2.0**62).astype(np.int64)
-        return Estimate.around(values, deviation, math.floor(margin + 0.5))
+def merges_groups(limits: Limits, groups: Groups) -> bool:
+    """Whether several of the groups that `limits` count can be one group of the table."""
+    if limits.by is None or limits.max_groups == 1:
+        return False
+    return groups.remainder or set(groups.by) != set(limits.by)

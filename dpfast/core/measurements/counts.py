@@ -8,13 +8,19 @@ from numpy.typing import NDArray
 
 from dpfast.core.aggregates.counts import KeptRows, KeptUnits
 from dpfast.core.aggregates.distinct import DistinctItems
-from dpfast.core.budget import Sensitivity
+from dpfast.core.groups import Groups
 from dpfast.core.measurements.bounded import BoundedStatistic
 from dpfast.engine.exact import ExactAggregates
 
 
 @dataclass(frozen=True)
 class CountStatistic(BoundedStatistic):
+    """Each kept row, or each unit, adds `steps` to its group."""
+
+    @property
+    def _is_valid(self) -> bool:
+        return True
+
     @property
     def width(self) -> int:
         return 1
@@ -42,8 +48,9 @@ class DistinctValues(BoundedStatistic):
         assert self.limits.max_rows is not None
         return (DistinctItems(self.column, self.limits.max_rows, limits=self.all_rows),)
 
-    def sensitivity(self, groups: int, rows: int, merged: bool) -> Sensitivity:
-        return super().sensitivity(groups, rows, merged=False)
+    def _piles_up(self, groups: Groups) -> bool:
+        """The cap on items applies in the table's own groups, after any merging."""
+        return False
 
     def cells(self, exact: ExactAggregates) -> NDArray[Any]:
         return exact[self.aggregates[0]].sizes()[np.newaxis] * self.steps

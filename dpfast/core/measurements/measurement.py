@@ -1,78 +1,104 @@
-"""What gets noise, and what is left of it afterwards."""
+"""What a strategy may ask the curator for, and what it gets back."""
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, ClassVar
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpfast.core.budget import NoiseBudget, Sensitivity
+from dpfast.core.budget import Sensitivity, Spend, require
+from dpfast.core.groups import Groups
 from dpfast.engine.exact import ExactAggregates
 from dpfast.engine.outputs import Int128Array
-from dpfast.engine.spec import AggregateSpec, Grouping
-from dpfast.estimators.estimate import Reals
+from dpfast.engine.spec import AggregateSpec
 from dpfast.mechanisms import noise_shape
-from dpfast.sampling import Noise
+from dpfast.sampling import GaussianNoise, Noise
+
+
+@dataclass(frozen=True, eq=False)
+class CellBlock:
+    """The exact integers of a statistic in one table. They all get the same noise.
+
+    `read` gives `width` rows and a column for each group, as int64 within 2**62 or as Python
+    integers. One unit moves them by at most `sensitivity`. They get `share` of the budget.
+
+    A unit moves either the tail blocks of a statistic or its other blocks, never both. So each of
+    the two sets may use the whole budget (parallel composition).
+    """
+
+    table: int
+    aggregates: tuple[AggregateSpec[Any], ...]
+    read: Callable[[ExactAggregates], NDArray[Any]]
+    width: int
+    sensitivity: Sensitivity
+    share: Fraction = Fraction(1)
+    in_tail: bool = False
+    # Whether a group's cells depend on that group alone, so that groups can be noised in slices.
+    separable: bool = False
 
 
 class Statistic(ABC):
-    """`width` exact integers for each group, made from the engine's aggregates."""
-
-    # Whether each group's cells depend on that group alone, so that they can be noised in slices.
-    separable: ClassVar[bool] = False
-
-    @property
-    @abstractmethod
-    def width(self) -> int: ...
-
-    @property
-    @abstractmethod
-    def aggregates(self) -> tuple[AggregateSpec[Any], ...]: ...
+    """Exact integers with a known sensitivity. The curator accepts only this package's classes."""
 
     @abstractmethod
-    def cells(self, exact: ExactAggregates) -> NDArray[Any]:
-        """Return a row a cell and a column a group: int64 within 2**62, or Python integers."""
-
-    def summary(self, cells: Reals, noise: Noise) -> Reals:
-        """Shrink the noisy cells of some groups, so that those of all need not be held at once."""
-        return cells
+    def blocks(self, table: int, tables: Sequence[Groups], gaussian: bool) -> list[CellBlock]:
+        """Return its cells in `tables[table]`. Refuse if it cannot bound what a unit adds."""
 
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    """A statistic on a grouping, with the noise that `budget` buys.
-
-    `sensitivity` bounds how far one unit moves all its cells, over all groups.
-    """
+    """A statistic of one of the curator's tables, or of several starting there, and its price."""
 
     statistic: Statistic
-    grouping: Grouping
-    sensitivity: Sensitivity
-    gaussian: bool
-    budget: NoiseBudget
+    table: int
+    spend: Spend
 
-    @cached_property
-    def noise(self) -> Noise:
-        return self.budget.noise(self.sensitivity, self.gaussian)
+    def calibrated(self, tables: Sequence[Groups]) -> list[tuple[CellBlock, Noise]]:
+        """Return each block with its noise. Together they cost at most `spend`."""
+        require(_is_ours(self.statistic), "a statistic must be made of the core's own classes")
+        require(0 <= self.table < len(tables), "there is no such table")
+        blocks = self.statistic.blocks(self.table, tables, self.spend.gaussian)
+        for in_tail in (False, True):
+            shares = [block.share for block in blocks if block.in_tail == in_tail]
+            fit = all(share > 0 for share in shares) and sum(shares) <= 1
+            require(fit, "the shares of a budget must be positive and add up to at most 1")
+        return [(block, self.spend.part(block.share).noise(block.sensitivity)) for block in blocks]
 
 
 @dataclass(frozen=True)
 class Noisy:
-    """A measurement's integers with their noise: a row a cell and a column a group.
+    """A block's integers with their noise: a row for each cell and a column for each group.
 
-    `remainder` has the noisy cells of the grouping's remainder, before any summary.
+    With `has_remainder`, the last column is the remainder of the table.
     """
 
-    cells: Reals
+    cells: NDArray[np.float64]
     noise: Noise
-    remainder: Reals | None = None
+    table: int
+    has_remainder: bool = False
+
+    @property
+    def gaussian(self) -> bool:
+        return isinstance(self.noise, GaussianNoise)
 
     @property
     def deviation(self) -> float:
         return math.sqrt(noise_shape.variance(self.noise))
+
+    @property
+    def continuous_deviation(self) -> float:
+        """The sd of continuous noise of the same scale, which is never below `deviation`."""
+        noise = self.noise
+        if isinstance(noise, GaussianNoise):
+            return float(noise.sigma)
+        return math.sqrt(2) * noise.scale
+
+    def margin(self, confidence: float) -> int:
+        return noise_shape.margin(self.noise, confidence)
 
 
 def cells_of(sums: Int128Array) -> NDArray[Any]:
@@ -81,3 +107,14 @@ def cells_of(sums: Int128Array) -> NDArray[Any]:
     if quick is not None and np.all((quick > -(2**62)) & (quick < 2**62)):
         return quick
     return sums.to_ints()
+
+
+def _is_ours(value: object) -> bool:
+    """A class from elsewhere could read exact values, or claim any sensitivity."""
+    if isinstance(value, tuple):
+        return all(_is_ours(each) for each in value if type(each) is not float)
+    if value is None or isinstance(value, int | float | str | Fraction):
+        return True
+    if not type(value).__module__.startswith(("dpfast.core.", "dpfast.engine.")):
+        return False
+    return all(_is_ours(getattr(value, name)) for name in vars(type(value))["__dataclass_fields__"])

@@ -23,7 +23,6 @@ from dpfast.engine.exact import ExactAggregates
 from dpfast.engine.grid import MAX_STEPS, Grid
 from dpfast.engine.outputs import Int128Array
 from dpfast.engine.spec import AggregateSpec
-from dpfast.estimators.estimate import Reals
 from dpfast.sampling import MAX_SCALE
 
 # For each degree, the weights of the cells that give the sums of 1, x and x**2.
@@ -43,6 +42,12 @@ class Moments(BoundedStatistic):
     high: float
     degree: int
     missing: Literal["out", "zero", "cell"] = "out"
+
+    @property
+    def _is_valid(self) -> bool:
+        """Squares and missing values are counted by row, so a per-unit sum cannot have them."""
+        forms = [(0, "out"), (1, "zero")] + [(1, "out"), (1, "cell"), (2, "out")] * self.per_row
+        return (self.degree, self.missing) in forms
 
     def refined(self, deviation: float, gaussian: bool) -> Self:
         """32 bits keep totals in int64; take more where the noise is finer than that."""
@@ -90,7 +95,7 @@ class Moments(BoundedStatistic):
     def extent(self) -> float:
         return math.ldexp(self._span, self.grid.exponent)
 
-    def powers(self) -> Reals:
+    def powers(self) -> NDArray[np.float64]:
         """Return the weights of the cells that give the sums of 1, x and perhaps x**2."""
         weights = np.array(_POWERS[self.degree], np.float64)
         return np.pad(weights, ((0, 0), (0, self.width - len(weights))))
@@ -162,6 +167,10 @@ class Moments(BoundedStatistic):
 @dataclass(frozen=True)
 class UnitMeans(Moments):
     """The pair, in which a unit's mean in a group stands for one row."""
+
+    @property
+    def _is_valid(self) -> bool:
+        return (self.per_row, self.degree, self.missing) == (False, 1, "out")
 
     @property
     def total(self) -> AggregateSpec[Int128Array]:

@@ -1,5 +1,1 @@
-"""The method for requests that leave a bound to dpfast. docs/accuracy.md explains it."""
-
-from dpfast.strategies.auto.method import AutoMethod
-
-__all__ = ["AutoMethod"]
+"""The strategy for workloads that leave a bound to dpfast."""

@@ -7,31 +7,31 @@ lowest rung beyond which the count hardly grows (after Knop and Steinke 2023).
 import math
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
-from dpfast.aggregation.metrics.metric import Metric
 from dpfast.core.aggregates.distinct import DistinctItems
-from dpfast.core.aggregates.octaves import OCTAVES, SizeHistogram
+from dpfast.core.aggregates.octaves import OCTAVES
 from dpfast.core.bounding.quantities import RowCount
-from dpfast.core.budget import Sensitivity
-from dpfast.core.measurements.measurement import Measurement, Noisy
-from dpfast.engine.spec import Limits
+from dpfast.core.budget import Spend
+from dpfast.core.measurements.measurement import Measurement
+from dpfast.core.measurements.unbounded import DistinctCounts
 from dpfast.estimators.estimate import Estimate, Reals, margin_in_deviations
-from dpfast.strategies.auto import constants
+from dpfast.estimators.scaled import constants
+from dpfast.estimators.scaled.histograms import NoisyHistogram
+from dpfast.estimators.scaled.scope import Scope
+from dpfast.estimators.scaled.sizes import Summand, power_of_two_above, read_sizes
+from dpfast.estimators.scaled.tails import last_clear, suspected
 from dpfast.strategies.auto.estimator import Estimator
-from dpfast.strategies.auto.histograms import NoisyHistogram
 from dpfast.strategies.auto.probes import probe_largest
-from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, Scope, Spend, together
-from dpfast.strategies.auto.sizes import Summand, power_of_two_above, read_sizes
-from dpfast.strategies.auto.statistics import OutputCells, measure_histogram
-from dpfast.strategies.auto.tails import last_clear, suspected
+from dpfast.strategies.auto.rounds import RemainingBudget, Rounds
+from dpfast.strategies.auto.statistics import histogram_of
+from dpfast.strategies.workload import Need
 
 _MOST_RUNGS = 7
 
 
-class Distinct(Estimator):
+class DistinctEstimator(Estimator):
     """A rung is the most groups that a unit counts in, and the most items that it names in each."""
 
     def __init__(self, scope: Scope, budget: RemainingBudget, column: str) -> None:
@@ -56,10 +56,13 @@ class Distinct(Estimator):
         )
         if len(self._rungs) > 1:
             spend = self.budget.take(constants.LADDER_SHARE).part(Fraction(1, len(self._rungs)))
-            ladder = [self._measurement(rung, spend, in_all=True) for rung in self._rungs]
+            ladder = [
+                Measurement(self._counts(rung, summed=True), scope.tables[0], spend)
+                for rung in self._rungs
+            ]
             noisy = yield ladder
-            self._totals = np.array([noisy[each].cells[0, 0] for each in ladder])
-            self._noises = np.array([noisy[each].deviation for each in ladder])
+            self._totals = np.array([noisy[each][0].cells[0, 0] for each in ladder])
+            self._noises = np.array([noisy[each][0].deviation for each in ladder])
 
     @property
     def is_measurable(self) -> bool:
@@ -72,16 +75,9 @@ class Distinct(Estimator):
         at = int(self._errors(spend).argmin())
         if spend.deviation * math.prod(self._rungs[-1]) < 0.05:
             at = len(self._rungs) - 1
-        measurement = self._measurement(self._rungs[at], spend, in_all=False)
-        # A unit is in the table or, by its kept rows, in the tail: so the two cost one budget.
-        beyond = SizeHistogram(RowCount(), self._most_rows, limits=self._limits(self._rungs[at]))
-        found: list[Any] = yield from together(
-            [
-                _measured(measurement),
-                measure_histogram(beyond, self.scope.groupings[0], spend, is_tail=True),
-            ]
-        )
-        noisy, tail = found
+        measurement = Measurement(self._counts(self._rungs[at]), self.scope.tables[0], spend)
+        noisy, beyond = (yield [measurement])[measurement]
+        tail = histogram_of(beyond, (2, -1))
         counts, total = noisy.cells[0].clip(0), max(self._totals[at], self._noises[at], 1)
         missed = self._missed()[at] / total
         # The count may go on growing as it did on the last rung, unseen in the noise of the next.
@@ -94,7 +90,7 @@ class Distinct(Estimator):
         self.chosen = dict(zip(("groups", "items"), self._rungs[at], strict=True))
         self.lost = missed / (1 + missed)
 
-    def estimates(self, table: int, metric: Metric) -> list[Estimate]:
+    def estimates(self, table: int, metric: Need) -> list[Estimate]:
         return [self._found or self.unknown(0, 0)]
 
     def _rows_beyond(self, tail: NoisyHistogram) -> float:
@@ -106,9 +102,6 @@ class Distinct(Estimator):
         assert sizes
         return float(sizes.totals[0] + sizes.above[0])
 
-    def _limits(self, rung: tuple[int, int]) -> Limits:
-        return replace(self.scope.limits, max_groups=rung[0], max_rows=None)
-
     def _missed(self) -> Reals:
         """Return what each rung surely misses: a higher one has at least that many more."""
         least = np.maximum.accumulate((self._totals - 2 * self._noises)[::-1])[::-1]
@@ -117,27 +110,14 @@ class Distinct(Estimator):
     def _errors(self, spend: Spend) -> Reals:
         groups = self.scope.groups[0]
         noises = [
-            spend.budget.deviation(Sensitivity.of_parts(*rung), spend.gaussian)
+            spend.budget.deviation(self._counts(rung).sensitivity, spend.gaussian)
             for rung in self._rungs
         ]
         return np.asarray(groups * np.square(noises) + self._missed() ** 2 / groups + 1e-30)
 
-    def _measurement(self, rung: tuple[int, int], spend: Spend, *, in_all: bool) -> Measurement:
-        groups, items = rung
-        most_rows = math.inf if in_all else self._most_rows
-        aggregate = DistinctItems(self._column, items, most_rows, limits=self._limits(rung))
-        if in_all:
-            cells = OutputCells(aggregate, 1, lambda out: out.sizes().sum(keepdims=True))
-        else:
-            cells = OutputCells(aggregate, 1, lambda out: out.sizes())
-        # A unit raises the counts of at most `groups` groups, each by at most `items`.
-        moved = (
-            Sensitivity.of_parts(1, groups * items)
-            if in_all
-            else Sensitivity.of_parts(groups, items)
+    def _counts(self, rung: tuple[int, int], summed: bool = False) -> DistinctCounts:
+        limits = replace(self.scope.limits, max_groups=rung[0], max_rows=None)
+        most_rows = math.inf if summed else self._most_rows
+        return DistinctCounts(
+            DistinctItems(self._column, rung[1], most_rows, limits=limits), summed
         )
-        return Measurement(cells, self.scope.groupings[0], moved, spend.gaussian, spend.budget)
-
-
-def _measured(measurement: Measurement) -> Rounds[Noisy]:
-    return (yield [measurement])[measurement]

@@ -1,4 +1,4 @@
-"""What the method asks of each kind of metric."""
+"""What the strategy asks of each kind of metric."""
 
 import math
 from abc import ABC, abstractmethod
@@ -6,11 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dpfast.aggregation.metrics.estimands import Values
-from dpfast.aggregation.metrics.metric import Metric
 from dpfast.core.bounding.quantities import LARGEST_VALUE
+from dpfast.core.budget import Spend
+from dpfast.estimators.estimands import Values
 from dpfast.estimators.estimate import Estimate
-from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, Scope, Spend
+from dpfast.estimators.scaled.scope import Scope
+from dpfast.strategies.auto.rounds import RemainingBudget, Rounds
+from dpfast.strategies.workload import Need
 
 
 class Estimator(ABC):
@@ -47,7 +49,7 @@ class Estimator(ABC):
         """Called after the last round, with whether each table of the scope shows a remainder."""
 
     @abstractmethod
-    def estimates(self, table: int, metric: Metric) -> list[Estimate]:
+    def estimates(self, table: int, metric: Need) -> list[Estimate]:
         """Return the columns of a metric's estimand in the table `scope.tables[table]`."""
 
     def unknown(self, table: int, low: float = -math.inf, high: float = math.inf) -> Estimate:

@@ -5,19 +5,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dpfast.aggregation.metrics.estimands import RatioOf, Values
-from dpfast.aggregation.metrics.metric import Metric
 from dpfast.core.bounding.quantities import Residual, RowCount, UnitValue, ValueSum
+from dpfast.estimators.estimands import RatioOf, Values
 from dpfast.estimators.estimate import Estimate
+from dpfast.estimators.scaled.scope import Scope
+from dpfast.estimators.scaled.sizes import Summand
 from dpfast.strategies.auto.estimator import open_range, value_range
 from dpfast.strategies.auto.probes import probe_sizes
-from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, Scope, together
-from dpfast.strategies.auto.sizes import Summand
+from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, together
 from dpfast.strategies.auto.values import locate_values
 from dpfast.strategies.auto.weighted_means import WeightedMeans
+from dpfast.strategies.workload import Need
 
 
-class Mean(WeightedMeans):
+class MeanEstimator(WeightedMeans):
     """The mean of a column or of the units' own means. With `spread`, its variance instead."""
 
     def __init__(
@@ -50,7 +51,7 @@ class Mean(WeightedMeans):
             ),
         ][: 1 + self._spread]
 
-    def estimates(self, table: int, metric: Metric) -> list[Estimate]:
+    def estimates(self, table: int, metric: Need) -> list[Estimate]:
         low, high = open_range(*self._range)
         first, second, *_ = (*self.means, None, None)
         if not self._spread:
@@ -69,7 +70,7 @@ class Mean(WeightedMeans):
         return [variance]
 
 
-class SumOverSum(WeightedMeans):
+class RatioEstimator(WeightedMeans):
     """A ratio is a mean in which the denominator is the weight."""
 
     def __init__(self, scope: Scope, budget: RemainingBudget, ratio: RatioOf) -> None:
@@ -93,7 +94,7 @@ class SumOverSum(WeightedMeans):
     def _deviations(self) -> Sequence[Summand]:
         return [Summand(Residual(self._top, self._bottom, self.centre), signed=True, whole=False)]
 
-    def estimates(self, table: int, metric: Metric) -> list[Estimate]:
+    def estimates(self, table: int, metric: Need) -> list[Estimate]:
         mean = self.means[0] if self.means else None
         least = 0 if min(self._top.low, self._bottom.low) >= 0 else -math.inf
         return [_within(mean, self.centre, least, math.inf) if mean else self.unknown(0, least)]

@@ -1,129 +1,101 @@
-"""The rounds of a release with no bounds: probe, choose the norm, measure.
-
-Why an (epsilon, delta) budget holds: the probes are Laplace steps whose epsilons add up to some e.
-Whichever noise their values then choose, the rest is (epsilon - e, delta)-DP, so the whole is
-(epsilon, delta)-DP by basic composition.
-
-What a null metric leaves goes to the others. Noisy values decide that, and the sum stays the same.
-"""
+"""The strategy for a workload that leaves a bound to dpfast. docs/accuracy.md explains it."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from dpfast.aggregation.request import Request
-from dpfast.core.budget import NoiseBudget
-from dpfast.core.measurements.measurement import Measurement
-from dpfast.core.selection.weights import SelectionWeights
-from dpfast.engine.spec import Grouping
+from dpfast.core.budget import BudgetOption, NoiseBudget, Spend
+from dpfast.core.contract import Contract
+from dpfast.core.curator import Curator
 from dpfast.estimators.estimate import Estimate
+from dpfast.strategies.auto.assignments import Assignment, assign, families_of
 from dpfast.strategies.auto.estimator import Estimator
-from dpfast.strategies.auto.estimators import assign, families_of
 from dpfast.strategies.auto.outline import outline_of
-from dpfast.strategies.auto.rounds import Rounds, Spend, together
-from dpfast.strategies.auto.totals import Total
+from dpfast.strategies.auto.rounds import Rounds, run_together
+from dpfast.strategies.auto.totals import TotalEstimator
 from dpfast.strategies.remainders import shown_remainders
-from dpfast.strategies.strategy import NoisyValues, Outline, TableEstimates
+from dpfast.strategies.selection import metrics_share, selections_for
+from dpfast.strategies.strategy import Outline, TableEstimates
+from dpfast.strategies.workload import Workload
 
 # L1 / L2 of a unit, as assumed before any data is read.
 _LIKELY_SPREAD = 1.6
+# One scan selects. A mean probes longest: 3 to find its values, 8 to zoom in and 2 for their
+# deviations. A quantile measures longest, in 7.
+_MOST_SCANS = 1 + 13 + 7
 
 
-class AutoMethod:
-    def __init__(
-        self,
-        request: Request,
-        groupings: Sequence[Grouping],
-        budget: NoiseBudget,
-        weights: Mapping[int, SelectionWeights],
-    ) -> None:
-        self._request, self._groupings, self._budget = request, list(groupings), budget
-        gaussian = budget.in_rho and request.noise != "laplace"
-        whole = Spend(replace(budget, delta=Fraction(0)), gaussian)
-        self._assignments = assign(request, groupings, whole, weights)
-        self._estimators = [each.estimator for each in self._assignments]
-        self._gaussian = None if budget.delta else gaussian
-        self._final: dict[Estimator, Fraction] = {}
-        self._rounds = self._run()
+class AutoStrategy:
+    def __init__(self, workload: Workload, options: Sequence[BudgetOption]) -> None:
+        budget, delta = _chosen_budget(workload, options)
+        self.in_rho, self.gaussian = budget.in_rho, budget.in_rho and workload.noise != "laplace"
+        self.share = metrics_share(workload, self.gaussian)
+        self._workload, self._budget = workload, budget.part(self.share)
+        self._whole = Spend(replace(self._budget, delta=Fraction(0)), self.gaussian)
+        selections = selections_for(workload, Spend(budget, self.gaussian), delta)
+        self.contract = Contract(workload.groups, selections, self._budget, _MOST_SCANS)
 
-    @staticmethod
-    def choose_budget(request: Request, options: Sequence[NoiseBudget]) -> NoiseBudget:
-        """Epsilon suits a few measurements. Rho suits many, and the selection of groups."""
-        count = sum(len(family) for family in families_of(request))
-        spread = 1 if request.unit is None else _LIKELY_SPREAD
+    def run(self, curator: Curator) -> list[TableEstimates]:
+        curator.select(self.contract.selections)
+        workload = replace(self._workload, key_tables=curator.key_tables)
+        assignments = assign(workload, curator.tables, self._whole, curator.selection_weights)
+        estimators = [each.estimator for each in assignments]
 
-        def noise(option: NoiseBudget) -> tuple[float, bool]:
-            deviation = Spend(option.part(Fraction(1, count)), option.in_rho).deviation
-            return deviation / spread if option.in_rho else deviation, not option.delta
+        may_use_l2 = self._known_gaussian is not False
+        remainders = run_together(curator, [each.probe(may_use_l2) for each in estimators])
 
-        in_rho = [option for option in options if option.in_rho]
-        if request.selects_groups and request.unit is not None and in_rho:
-            return in_rho[0]
-        return min(options, key=noise)
+        final = self._final_shares(estimators)
+        spends = self._final_spends(final)
+        remainders += run_together(curator, _final_measurements(spends))
 
-    def outlines(self) -> list[Outline]:
-        return self._outlines(None)
-
-    def measurements(self, earlier: Sequence[NoisyValues]) -> list[Measurement]:
-        try:
-            wanted = self._rounds.send(earlier[-1]) if earlier else next(self._rounds)
-        except StopIteration:
-            return []
-        # An aggregate over several tables takes them in this order.
-        places = {grouping: index for index, grouping in enumerate(self._groupings)}
-        return sorted(wanted, key=lambda measurement: places[measurement.grouping])
-
-    def estimates(self, noisy: Sequence[NoisyValues]) -> list[TableEstimates]:
-        tables: list[dict[str, Estimate]] = [{} for _ in self._groupings]
-        shown = shown_remainders(self._request, self._groupings, noisy)
-        for each in self._assignments:
-            each.estimator.finish([shown[t] for t in each.metrics], self._request.non_negative)
-            for place, (index, metrics) in enumerate(each.metrics.items()):
-                for metric in metrics:
-                    names = (column.name for column in metric._columns())
-                    found = map(metric._from_estimand, each.estimator.estimates(place, metric))
-                    tables[index] |= zip(names, found, strict=True)
-        outlines = self._outlines(self._final)
-        return [TableEstimates(*each) for each in zip(tables, outlines, shown, strict=True)]
-
-    def _outlines(self, final: Mapping[Estimator, Fraction] | None) -> list[Outline]:
+        shown = shown_remainders(workload, remainders)
+        tables = self._estimates(assignments, shown)
+        gaussian = self.gaussian or any(spend.gaussian for spend in spends.values())
         return [
-            outline_of(self._request, index, self._assignments, self._gaussian, final)
-            for index in range(len(self._groupings))
+            TableEstimates(
+                columns, outline_of(workload, at, assignments, gaussian, final), shown[at]
+            )
+            for at, columns in enumerate(tables)
         ]
 
-    def _run(self) -> Rounds[None]:
-        may_use_l2 = self._gaussian is not False
-        yield from together([estimator.probe(may_use_l2) for estimator in self._estimators])
-        self._final = self._final_shares()
-        spends = self._final_spends()
-        self._gaussian = self._gaussian or any(spend.gaussian for spend in spends.values())
-        final = []
-        while spends:
-            estimator, spend = spends.popitem()
-            if (
-                isinstance(estimator, Total)
-                and estimator.partner in spends
-                and estimator.shares_cells(spend.gaussian)
-            ):
-                amount = spend.budget.amount + spends.pop(estimator.partner).budget.amount
-                pooled = spend.part(amount / spend.budget.amount)
-                final.append(estimator.measure_together(pooled))
-            else:
-                final.append(estimator.measure(spend))
-        yield from together(final)
+    def outlines(self) -> list[Outline]:
+        workload = self._workload
+        assignments = assign(workload, workload.groups, self._whole, {})
+        return [
+            outline_of(workload, at, assignments, self._known_gaussian, None)
+            for at in range(len(workload.tables))
+        ]
 
-    def _final_shares(self) -> dict[Estimator, Fraction]:
+    @property
+    def _known_gaussian(self) -> bool | None:
+        """None if the budget is a whole (epsilon, delta), where the probes choose the noise."""
+        return None if self._budget.delta else self.gaussian
+
+    def _estimates(
+        self, assignments: Sequence[Assignment], shown: Sequence[bool]
+    ) -> list[dict[str, Estimate]]:
+        tables: list[dict[str, Estimate]] = [{} for _ in shown]
+        for each in assignments:
+            each.estimator.finish([shown[t] for t in each.metrics], self._workload.non_negative)
+            for place, (index, metrics) in enumerate(each.metrics.items()):
+                for metric in metrics:
+                    names = (column.name for column in metric.columns)
+                    found = map(metric.transform, each.estimator.estimates(place, metric))
+                    tables[index] |= zip(names, found, strict=True)
+        return tables
+
+    @staticmethod
+    def _final_shares(estimators: Sequence[Estimator]) -> dict[Estimator, Fraction]:
         """Divide all that is left among those that can use it, in parts of their own budgets."""
-        left = {e: e.budget.left * e.budget.whole.budget.amount for e in self._estimators}
+        left = {e: e.budget.left * e.budget.whole.budget.amount for e in estimators}
         measurable = [each for each in left if each.is_measurable]
         whole, usable = sum(left.values()), sum(left[each] for each in measurable)
         return {each: each.budget.left * whole / usable for each in measurable}
 
-    def _final_spends(self) -> dict[Estimator, Spend]:
+    def _final_spends(self, final: Mapping[Estimator, Fraction]) -> dict[Estimator, Spend]:
         """Give each estimator its final share, in the kind of noise that suits them best."""
-        left = {each: each.budget.whole.part(share) for each, share in self._final.items()}
+        left = {each: each.budget.whole.part(share) for each, share in final.items()}
         if not left or not self._budget.delta:
             return left
         epsilon = sum((spend.budget.amount for spend in left.values()), Fraction(0))
@@ -136,3 +108,54 @@ class AutoMethod:
             for e in left
         )
         return in_rho if gain > 0 else left
+
+
+def _final_measurements(spends: Mapping[Estimator, Spend]) -> list[Rounds[None]]:
+    """Two totals that can share their cells pool their budgets."""
+    left, procedures = dict(spends), []
+    while left:
+        each, spend = left.popitem()
+        if (
+            isinstance(each, TotalEstimator)
+            and each.partner in left
+            and each.shares_cells(spend.gaussian)
+        ):
+            amount = spend.budget.amount + left.pop(each.partner).budget.amount
+            procedures.append(each.measure_together(spend.part(amount / spend.budget.amount)))
+        else:
+            procedures.append(each.measure(spend))
+    return procedures
+
+
+def _chosen_budget(
+    workload: Workload, options: Sequence[BudgetOption]
+) -> tuple[NoiseBudget, Fraction]:
+    """Return a budget, and the delta for selecting groups.
+
+    Epsilon suits a few measurements. Rho suits many, and the selection of groups.
+    """
+    offered = {_budget_of(option): option.delta for option in options}
+    if workload.noise != "auto":
+        wanted = {b: d for b, d in offered.items() if b.in_rho == (workload.noise == "gaussian")}
+        offered = wanted or offered
+    elif not workload.selects_groups and (target := options[-1].target):
+        offered[NoiseBudget(False, *target)] = Fraction(0)
+    count = sum(len(family) for family in families_of(workload))
+    spread = _LIKELY_SPREAD if workload.has_ids else 1
+
+    def noise(option: NoiseBudget) -> tuple[float, bool]:
+        deviation = Spend(option.part(Fraction(1, count)), option.in_rho).deviation
+        return deviation / spread if option.in_rho else deviation, not option.delta
+
+    in_rho = [option for option in offered if option.in_rho]
+    prefers_rho = workload.selects_groups and workload.has_ids and in_rho
+    budget = in_rho[0] if prefers_rho else min(offered, key=noise)
+    return budget, offered[budget]
+
+
+def _budget_of(option: BudgetOption) -> NoiseBudget:
+    """Only a plain (epsilon, delta) has a target. A ledger and `rho` count in zCDP."""
+    if option.target is None:
+        return NoiseBudget(option.in_rho, option.amount)
+    epsilon, delta = option.target
+    return NoiseBudget.for_gaussian(epsilon, delta - option.delta)

@@ -3,13 +3,11 @@
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from dpfast.aggregation.explanation import BudgetPart
-from dpfast.aggregation.metrics.metric import Metric
-from dpfast.aggregation.request import Request
+from dpfast.strategies.auto.assignments import Assignment
 from dpfast.strategies.auto.estimator import Estimator
-from dpfast.strategies.auto.estimators import Assignment
-from dpfast.strategies.auto.totals import Total
+from dpfast.strategies.auto.totals import TotalEstimator
 from dpfast.strategies.strategy import Outline
+from dpfast.strategies.workload import Need, Workload
 
 _NOISES = {
     True: "Exact discrete Gaussian noise, for a bound on each unit's L2 norm.",
@@ -27,7 +25,7 @@ _INTERVALS = (
 
 
 def outline_of(
-    request: Request,
+    workload: Workload,
     table: int,
     assignments: Sequence[Assignment],
     gaussian: bool | None,
@@ -38,12 +36,12 @@ def outline_of(
     choosing, parts, chosen, left_out, caveats = 0.0, [], [], [], [_INTERVALS]
     for each in (each for each in assignments if table in each.metrics):
         estimator, share = each.estimator, float(each.shares[table])
-        name = " and ".join(metric._label for metric in each.metrics[table])
+        name = " and ".join(metric.label for metric in each.metrics[table])
         words = _words(each.metrics[table][0])
-        probes = float(1 - estimator.budget.left if measured else request.auto_share)
+        probes = float(1 - estimator.budget.left if measured else workload.auto_share)
         choosing += share * probes
         answer = 1 - probes if final is None else float(final.get(estimator, 0))
-        parts.append(BudgetPart(name, share * answer))
+        parts.append((name, share * answer))
         chosen += [
             (f"{name} {bound}", float(f"{value:.3g}")) for bound, value in estimator.chosen.items()
         ]
@@ -55,7 +53,7 @@ def outline_of(
             )
         elif measured and estimator.lost is not None:
             lost = f"about {estimator.lost:.0%}" if estimator.lost >= 0.005 else "under 1%"
-            if isinstance(estimator, Total):
+            if isinstance(estimator, TotalEstimator):
                 restored = " The values include an estimate of that." * (estimator.lost > 0)
                 caveats.append(f"Bounding lost {lost} of {name}.{restored}")
                 public = f"This removed {lost} of {words}.{restored}"
@@ -66,10 +64,10 @@ def outline_of(
                 left_out.append(f"The largest contributors were scaled down. {public}")
     if measured and not final:
         whole = sum(float(each.shares.get(table, 0)) for each in assignments)
-        parts = [BudgetPart("unspent", whole - choosing)] if parts else []
+        parts = [("unspent", whole - choosing)] if parts else []
     return Outline(
         noise=_NOISES[gaussian],
-        budget=(*([BudgetPart("choosing bounds", choosing)] if choosing else []), *parts),
+        budget=(*([("choosing bounds", choosing)] if choosing else []), *parts),
         bounds=(_SCALING,),
         chosen=tuple(chosen),
         caveats=tuple(caveats),
@@ -77,6 +75,6 @@ def outline_of(
     )
 
 
-def _words(metric: Metric) -> str:
-    first, *others = metric._columns()
+def _words(metric: Need) -> str:
+    first, *others = metric.columns
     return "the rows counted by range" if others else first.description.partition(";")[0]

@@ -1,17 +1,18 @@
 """The first measurements of a quantity: how large its units are, and how widely they spread."""
 
 import math
-from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 
 from dpfast.core.aggregates.octaves import Concentration, SizeHistogram
 from dpfast.core.bounding.quantities import Quantity, RowCount
-from dpfast.strategies.auto import constants
-from dpfast.strategies.auto.bounds import best_bound
-from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, Scope, together
-from dpfast.strategies.auto.sizes import Sizes, Summand, read_sizes
+from dpfast.estimators.scaled import constants
+from dpfast.estimators.scaled.bounds import Choice, best_bound
+from dpfast.estimators.scaled.scope import Scope
+from dpfast.estimators.scaled.sizes import Probe, Sizes, Summand, read_sizes
+from dpfast.estimators.scaled.weights import Weights
+from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, together
 from dpfast.strategies.auto.statistics import measure_histogram
 
 # With less noise than this, a single unit would have been seen.
@@ -19,14 +20,6 @@ SEES_ONE_UNIT = 0.02
 _FEW_GROUPS = 9
 # With many units a sample of them will do, if it keeps this much weight and costs this little.
 _SAMPLE_WEIGHT, _SAMPLE_SHARE = 2000, 0.002
-
-
-@dataclass(frozen=True)
-class Probe:
-    """`sizes` is None if no unit could be seen; then `is_empty` says that there is none."""
-
-    sizes: Sizes | None
-    is_empty: bool = False
 
 
 def probe_sizes(
@@ -37,7 +30,7 @@ def probe_sizes(
     noisy = None
     for cost in constants.LOOKS:
         spend = budget.take(cost * share)
-        look = yield from measure_histogram(aggregate, scope.groupings[0], spend)
+        look = yield from measure_histogram(aggregate, scope.tables[0], spend)
         noisy = look if noisy is None else noisy.merged(look)
         sizes = read_sizes(noisy, summand, is_probe=True)
         is_sharp = look.deviation < SEES_ONE_UNIT
@@ -89,7 +82,7 @@ def probe_spreads(
         if share >= len(tables) * budget.share_for(2 * weight * constants.CONCENTRATION_DOUBT):
             spend = budget.take(share).part(Fraction(1, len(tables)))
             aggregate = Concentration(quantity, bound, thinning, limits=scope.limits)
-            looks = [measure_histogram(aggregate, scope.groupings[at], spend) for at in tables]
+            looks = [measure_histogram(aggregate, scope.tables[at], spend) for at in tables]
             for at, noisy in zip(tables, (yield from together(looks)), strict=True):
                 measured = 0.5 + float(noisy.masses[0]) / (2 * weight)
                 gain = 1 / (
@@ -100,3 +93,26 @@ def probe_spreads(
         1 / min(max(ratio, 1 / math.sqrt(max(groups, 1)), 0.1), 1)
         for ratio, groups in zip(ratios, scope.groups, strict=True)
     ]
+
+
+def probe_weights(
+    scope: Scope, summand: Summand, budget: RemainingBudget, may_use_l2: bool
+) -> Rounds[Weights]:
+    if summand.largest == 1 and summand.whole:
+        return Weights(summand, Choice.exact(1))
+    probe = yield from probe_sizes(scope, summand, budget, scope.auto_share / 2)
+    if (sizes := probe.sizes) is None:
+        return Weights(summand, Choice.unscaled(0))
+    (spread,) = yield from probe_spreads(scope, summand.quantity, sizes, budget, needed=may_use_l2)
+    noise = budget.whole.deviation
+    deviation = 2 * noise / (spread if budget.whole.gaussian else 1)
+    choice = best_bound(
+        sizes,
+        scope.groups[0],
+        deviation,
+        spread,
+        4 * noise,
+        bias_weight=constants.WEIGHT_BIAS,
+        leaving=constants.MEAN_LEAVING,
+    )
+    return Weights(summand, choice, spread, sizes)

@@ -7,16 +7,19 @@ from fractions import Fraction
 
 import numpy as np
 
-from dpfast.aggregation.metrics.estimands import QuantileOf, Values
-from dpfast.aggregation.metrics.metric import Metric
 from dpfast.core.bounding.quantities import LARGEST_VALUE, RowCount
+from dpfast.core.budget import Spend
+from dpfast.estimators.estimands import QuantileOf, Values
 from dpfast.estimators.estimate import Estimate, Reals
+from dpfast.estimators.scaled.scope import Scope
+from dpfast.estimators.scaled.sizes import Summand
+from dpfast.estimators.scaled.weights import MeasuredWeights, Weights
 from dpfast.strategies.auto.estimator import Estimator, open_range, value_range
-from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, Scope, Spend, together
-from dpfast.strategies.auto.sizes import Summand
+from dpfast.strategies.auto.probes import probe_weights
+from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, together
 from dpfast.strategies.auto.statistics import measure_shapes
 from dpfast.strategies.auto.values import Distribution, bin_ends, locate_values
-from dpfast.strategies.auto.weights import MeasuredWeights, Weights, probe_weights
+from dpfast.strategies.workload import Need
 
 _MOST_BINS, _MOST_CELLS, _MOST_ROUNDS = 1024, 2**20, 7
 
@@ -30,7 +33,7 @@ class _Rank:
     last: np.ndarray
 
 
-class Quantiles(Estimator):
+class QuantileEstimator(Estimator):
     """All quantiles of one column and range in one table. They share their counts."""
 
     def __init__(
@@ -84,8 +87,8 @@ class Quantiles(Estimator):
             ends = bin_ends(_finer(ends, ranks, bins), *self._range)
         self.chosen, self.lost = {"weight": weights.choice.bound}, measured.lost
 
-    def estimates(self, table: int, metric: Metric) -> list[Estimate]:
-        wanted = metric._estimand()
+    def estimates(self, table: int, metric: Need) -> list[Estimate]:
+        wanted = metric.estimand
         assert isinstance(wanted, QuantileOf)
         return [self._found.get(wanted.share) or self.unknown(0, *open_range(*self._range))]
 

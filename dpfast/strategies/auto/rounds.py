@@ -1,26 +1,19 @@
 """Measurements in rounds, each chosen from the noisy values of those before.
 
 A procedure is a generator: it yields one round's measurements, and is sent their noisy values.
-
-Why the budget holds: every measurement is paid for from a `RemainingBudget`, which never gives out
-more than it began with. Steps whose epsilons, or rhos, are chosen adaptively but always add up to
-at most a fixed total are private with that total (Rogers et al. 2016; Feldman and Zrnic 2021).
-The same holds for the squares of mu in Gaussian DP: see `NoiseBudget`.
+Each metric has its own, since each decides whether to look again. `together` merges their scans.
 """
 
-from collections.abc import Generator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Generator, Mapping, Sequence
 from fractions import Fraction
 from typing import TypeAlias, TypeVar
 
-import pyarrow as pa
+from dpfast.core.budget import Spend
+from dpfast.core.curator import Curator
+from dpfast.core.measurements.measurement import Measurement, Noisy
+from dpfast.strategies.remainders import remainder_of
 
-from dpfast.core.budget import NoiseBudget, Sensitivity
-from dpfast.core.measurements.measurement import Measurement
-from dpfast.core.selection.weights import SelectionWeights
-from dpfast.engine.spec import Grouping, Limits
-from dpfast.strategies.strategy import NoisyValues
-
+NoisyValues: TypeAlias = Mapping[Measurement, Sequence[Noisy]]
 Result = TypeVar("Result")
 Rounds: TypeAlias = Generator[list[Measurement], NoisyValues, Result]
 
@@ -42,20 +35,20 @@ def together(procedures: Sequence[Rounds[Result]]) -> Rounds[list[Result]]:
         noisy = yield wanted
 
 
-@dataclass(frozen=True)
-class Spend:
-    """A budget, and the kind of noise that it is to buy."""
-
-    budget: NoiseBudget
-    gaussian: bool
-
-    def part(self, share: Fraction) -> "Spend":
-        return replace(self, budget=self.budget.part(share))
-
-    @property
-    def deviation(self) -> float:
-        """The standard deviation of the noise for a norm of 1."""
-        return self.budget.deviation(Sensitivity(1, 1), self.gaussian)
+def run_together(curator: Curator, procedures: Sequence[Rounds[None]]) -> list[Noisy]:
+    """Run procedures to their end, with one scan for each round. Return the noisy remainders."""
+    rounds, remainders = together(procedures), []
+    wanted = next(rounds, None)
+    while wanted is not None:
+        noisy = curator.measure(wanted)
+        remainders += [
+            r for blocks in noisy.values() for each in blocks for r in remainder_of(each)
+        ]
+        try:
+            wanted = rounds.send(noisy)
+        except StopIteration:
+            break
+    return remainders
 
 
 class RemainingBudget:
@@ -76,25 +69,3 @@ class RemainingBudget:
         """Return the share that buys noise of this size, for a norm of 1."""
         ratio = min(self.whole.deviation / deviation, 1e6)
         return ratio**2 if self.whole.budget.in_rho else ratio
-
-
-@dataclass(frozen=True)
-class Scope:
-    """The tables that an estimator measures, and the contribution bounds that the user gave."""
-
-    tables: tuple[int, ...]
-    groupings: tuple[Grouping, ...]
-    limits: Limits
-    each_row: bool
-    # Rows that are their own units have no ids, even where a join repeats them.
-    has_ids: bool
-    auto_share: Fraction
-    # For each table, what weighted selection measured. It is already paid for.
-    selection_weights: tuple[SelectionWeights | None, ...] = ()
-    key_tables: tuple[pa.Table, ...] = ()
-    # For each table, whether its groups were selected privately.
-    selected: tuple[bool, ...] = ()
-
-    @property
-    def groups(self) -> list[int]:
-        return [grouping.fixed_size or 1 for grouping in self.groupings]

@@ -7,24 +7,27 @@ from fractions import Fraction
 
 import numpy as np
 
-from dpfast.aggregation.metrics.metric import Metric
 from dpfast.core.aggregates.scaled import NormBound
-from dpfast.engine.spec import Limits
+from dpfast.core.budget import Spend
+from dpfast.core.groups import Limits
 from dpfast.estimators.estimate import Estimate
-from dpfast.strategies.auto import constants
-from dpfast.strategies.auto.bounds import Choice, best_bound
-from dpfast.strategies.auto.clipping import tail_sizes
+from dpfast.estimators.scaled import constants
+from dpfast.estimators.scaled.bounds import Choice, best_bound
+from dpfast.estimators.scaled.clipping import tail_sizes
+from dpfast.estimators.scaled.restoring import Restorer
+from dpfast.estimators.scaled.scope import Scope
+from dpfast.estimators.scaled.shapes import NoisyShape
+from dpfast.estimators.scaled.sharing import Ranged
+from dpfast.estimators.scaled.sizes import Probe, Sizes, Summand
 from dpfast.strategies.auto.estimator import Estimator
-from dpfast.strategies.auto.probes import Probe, probe_sizes, probe_spreads
-from dpfast.strategies.auto.restoring import Restorer
-from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, Scope, Spend, together
-from dpfast.strategies.auto.sharing import Ranged
-from dpfast.strategies.auto.sizes import Sizes, Summand
-from dpfast.strategies.auto.statistics import NoisyShape, measure_shapes
+from dpfast.strategies.auto.probes import probe_sizes, probe_spreads
+from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, together
+from dpfast.strategies.auto.statistics import measure_shapes
 from dpfast.strategies.auto.ungrouped import is_ungrouped, measure_total
+from dpfast.strategies.workload import Need
 
 
-class Total(Estimator):
+class TotalEstimator(Estimator):
     """One quantity in one table, or in several that are to agree, with `shares` of the budget.
 
     Two totals that are each other's `partner` may share their cells: see `measure_together`.
@@ -35,7 +38,7 @@ class Total(Estimator):
     ) -> None:
         super().__init__(scope, budget)
         self.summand, self._shares = summand, shares
-        self.partner: Total | None = None
+        self.partner: TotalEstimator | None = None
         self._probe = self._unlimited = Probe(None)
         self._spreads = [1.0] * len(shares)
         self._tables: list[Ranged] | None = None
@@ -80,10 +83,10 @@ class Total(Estimator):
         )
         self._measured = shape, choice
 
-    def estimates(self, table: int, metric: Metric) -> list[Estimate]:
+    def estimates(self, table: int, metric: Need) -> list[Estimate]:
         least = -math.inf if self.summand.signed else 0
         if self._tables is None:
-            return [self.unknown(table, least) for _ in metric._columns()]
+            return [self.unknown(table, least) for _ in metric.columns]
         if self._is_zero:
             return [Estimate(*np.zeros((3, self.scope.groups[table])))]
         own = self._tables[table]
@@ -159,11 +162,15 @@ class Total(Estimator):
         tables, self.lost = Restorer(
             self.scope, summand, choice, self._spreads, shape, probed, tail, self._signs_apart
         ).restored(remainders, non_negative)
-        self._tables = [_widened(table, probed, self._unlimited.sizes) for table in tables]
+        self._tables = [
+            _widen_for_dropped_rows(table, probed, self._unlimited.sizes) for table in tables
+        ]
         self.chosen = {} if self._is_zero or not choice.tail else {"bound": choice.bound}
 
 
-def _widened(table: Ranged, limited: Sizes | None, unlimited: Sizes | None) -> Ranged:
+def _widen_for_dropped_rows(
+    table: Ranged, limited: Sizes | None, unlimited: Sizes | None
+) -> Ranged:
     """Widen the intervals for the rows that given limits dropped."""
     if limited is None or unlimited is None:
         return table

@@ -1,12 +1,14 @@
 """A total with no groups needs no bound: one histogram of the units' sizes tells it."""
 
 from dpfast.core.aggregates.octaves import SizeHistogram
-from dpfast.engine.spec import Limits
-from dpfast.strategies.auto.bounds import NEGLIGIBLE
-from dpfast.strategies.auto.histograms import NoisyHistogram
-from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, Scope, Spend
-from dpfast.strategies.auto.sharing import Ranged
-from dpfast.strategies.auto.sizes import Summand, read_sizes
+from dpfast.core.budget import Spend
+from dpfast.core.groups import Limits
+from dpfast.estimators.scaled.bounds import NEGLIGIBLE
+from dpfast.estimators.scaled.histograms import NoisyHistogram
+from dpfast.estimators.scaled.scope import Scope
+from dpfast.estimators.scaled.sharing import Ranged
+from dpfast.estimators.scaled.sizes import Summand, read_sizes
+from dpfast.strategies.auto.rounds import RemainingBudget, Rounds
 from dpfast.strategies.auto.statistics import measure_histogram
 
 
@@ -17,7 +19,7 @@ def is_ungrouped(scope: Scope, budget: RemainingBudget) -> bool:
 
 
 def measure_sizes(scope: Scope, summand: Summand, spend: Spend) -> Rounds[NoisyHistogram]:
-    return measure_histogram(SizeHistogram(summand.quantity), scope.groupings[0], spend)
+    return measure_histogram(SizeHistogram(summand.quantity), scope.tables[0], spend)
 
 
 def measure_total(scope: Scope, summand: Summand, spend: Spend) -> Rounds[Ranged | None]:

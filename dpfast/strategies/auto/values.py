@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 
 from dpfast.core.aggregates.profiles import ValueProfile
 from dpfast.estimators.estimate import Reals
-from dpfast.strategies.auto import constants
-from dpfast.strategies.auto.histograms import NoisyHistogram, thresholds_by_magnitude
+from dpfast.estimators.scaled import constants
+from dpfast.estimators.scaled.histograms import NoisyHistogram, thresholds_by_magnitude
+from dpfast.estimators.scaled.scope import Scope
 from dpfast.strategies.auto.probes import SEES_ONE_UNIT
-from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, Scope
+from dpfast.strategies.auto.rounds import RemainingBudget, Rounds
 from dpfast.strategies.auto.statistics import measure_histogram
 
 _POWERS = np.exp2(np.arange(-340, 334))
@@ -68,7 +69,7 @@ def locate_values(
 
     def look(ends: Reals, cost: float | Fraction) -> Rounds[NoisyHistogram]:
         profile = ValueProfile(column, tuple(ends[1:-1].tolist()), limits=scope.limits)
-        return measure_histogram(profile, scope.groupings[0], budget.take(cost))
+        return measure_histogram(profile, scope.tables[0], budget.take(cost))
 
     ends = bin_ends(np.concatenate([-_POWERS, _POWERS]), low, high)
     exponents = np.frexp(np.maximum(np.abs(ends[:-1]), np.abs(ends[1:])))[1].astype(np.int64)

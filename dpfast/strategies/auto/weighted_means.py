@@ -14,19 +14,21 @@ from fractions import Fraction
 import numpy as np
 
 from dpfast.core.aggregates.scaled import Scaled
+from dpfast.core.budget import Spend
 from dpfast.estimators.estimate import Estimate
-from dpfast.strategies.auto import constants
-from dpfast.strategies.auto.bounds import Choice, best_bound
+from dpfast.estimators.scaled import constants
+from dpfast.estimators.scaled.bounds import Choice, best_bound
+from dpfast.estimators.scaled.histograms import denoised
+from dpfast.estimators.scaled.mean_reading import MeanReader, ratio_of
+from dpfast.estimators.scaled.scope import Scope
+from dpfast.estimators.scaled.sharing import Ranged
+from dpfast.estimators.scaled.sizes import Probe, Summand, read_sizes
+from dpfast.estimators.scaled.weights import Weights
 from dpfast.strategies.auto.estimator import Estimator
-from dpfast.strategies.auto.histograms import denoised
-from dpfast.strategies.auto.mean_reading import MeanReader, ratio_of
-from dpfast.strategies.auto.probes import Probe, probe_sizes
-from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, Scope, Spend, together
-from dpfast.strategies.auto.sharing import Ranged
-from dpfast.strategies.auto.sizes import Summand, read_sizes
+from dpfast.strategies.auto.probes import probe_sizes, probe_weights
+from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, together
 from dpfast.strategies.auto.statistics import measure_shapes
 from dpfast.strategies.auto.ungrouped import is_ungrouped, measure_sizes, measure_total
-from dpfast.strategies.auto.weights import Weights, probe_weights
 
 
 class WeightedMeans(Estimator):
@@ -70,7 +72,7 @@ class WeightedMeans(Estimator):
             )
 
     def _recentre(self, share: Fraction) -> Rounds[None]:
-        """An uncertain total weight matters the less, the nearer the centre is to the mean."""
+        """Move the centre toward the mean, where noise in the total weight matters less."""
         sizes = self._weights.sizes
         if sizes and not self._weights.are_alike:
             summand = self._whole_units(self._deviations()[0])

@@ -1,16 +1,25 @@
-"""Which metrics are read from one statistic. They pool their budget, and none is the worse."""
+"""Which metrics are read from one statistic. They pool their budget, and none gets more noise."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from dpfast.aggregation.metrics import Ratio, Sum
-from dpfast.aggregation.metrics.metric import Metric, SimpleMetric
-from dpfast.core.measurements.bins import BinTree
+from dpfast.core.measurements.bins import BinCounts, BinTree
 from dpfast.core.measurements.bounded import BoundedStatistic
-from dpfast.core.measurements.counts import CountStatistic
-from dpfast.core.measurements.moments import Moments
-from dpfast.parameters import exact
+from dpfast.core.measurements.counts import CountStatistic, DistinctValues
+from dpfast.core.measurements.moments import Moments, UnitMeans
+from dpfast.estimators.estimands import (
+    BinsOf,
+    CountOf,
+    DistinctOf,
+    Estimand,
+    MeanOf,
+    QuantileOf,
+    RatioOf,
+    SumOf,
+    VarianceOf,
+)
+from dpfast.strategies.workload import Need
 
 
 @dataclass(frozen=True)
@@ -18,24 +27,24 @@ class Pool:
     """`weight` is that of all its metrics."""
 
     statistic: BoundedStatistic
-    metrics: tuple[Metric, ...]
+    metrics: tuple[Need, ...]
     weight: Fraction
 
 
-def pools_for(metrics: Sequence[Metric], one_row: bool) -> list[Pool]:
+def pools_for(metrics: Sequence[Need], one_row: bool) -> list[Pool]:
     """Pool metrics of equal weight. With `one_row` a unit in each group, rows and units agree.
 
     A Ratio has two pools of its own, last, so that the noises of its sums are independent.
     """
     pools: dict[tuple[BoundedStatistic, Fraction], Pool] = {}
     for metric in metrics:
-        if isinstance(metric, SimpleMetric):
-            wanted, weight = metric._statistic(), exact(metric.weight, "weight")
+        if not isinstance(metric.estimand, RatioOf):
+            wanted, weight = _statistic_for(metric.estimand), metric.weight
             if one_row and isinstance(wanted, CountStatistic):
                 wanted = CountStatistic()
             key = _kind(wanted), weight
             pool = pools.get(key, Pool(wanted, (), Fraction(0)))
-            joined = _joined(pool.statistic, wanted)
+            joined = wanted if wanted.width > pool.statistic.width else pool.statistic
             pools[key] = Pool(joined, (*pool.metrics, metric), pool.weight + weight)
 
     for (kind, weight), count in list(pools.items()):
@@ -48,24 +57,36 @@ def pools_for(metrics: Sequence[Metric], one_row: bool) -> list[Pool]:
                 del pools[kind, weight]
                 break
     halves = [
-        Pool(total._statistic(), (metric,), exact(total.weight, "weight"))
+        Pool(_statistic_for(SumOf(values)), (metric,), metric.weight / 2)
         for metric in metrics
-        if isinstance(metric, Ratio)
-        for total in metric._sums
+        if isinstance(metric.estimand, RatioOf)
+        for values in (metric.estimand.numerator, metric.estimand.denominator)
     ]
     return [*pools.values(), *halves]
 
 
+def _statistic_for(estimand: Estimand) -> BoundedStatistic:
+    match estimand:
+        case CountOf(per_row):
+            return CountStatistic(per_row=per_row)
+        case BinsOf(column, edges):
+            return BinCounts(column, edges)
+        case DistinctOf(column):
+            return DistinctValues(column)
+        case SumOf(v):
+            return Moments(v.column, v.low, v.high, degree=0, per_row=v.per_row)
+        case MeanOf(v):
+            kind = Moments if v.per_row else UnitMeans
+            return kind(v.column, v.low, v.high, degree=1, per_row=v.per_row)
+        case VarianceOf(v):
+            return Moments(v.column, v.low, v.high, degree=2)
+        case QuantileOf(v):
+            return BinTree(v.column, v.low, v.high)
+    raise NotImplementedError(f"No one statistic serves {estimand}")
+
+
 def _kind(statistic: BoundedStatistic) -> BoundedStatistic:
-    if isinstance(statistic, Moments):
-        return replace(statistic, degree=0)
-    return replace(statistic, shares=()) if isinstance(statistic, BinTree) else statistic
-
-
-def _joined(one: BoundedStatistic, other: BoundedStatistic) -> BoundedStatistic:
-    if isinstance(one, BinTree) and isinstance(other, BinTree):
-        return replace(one, shares=tuple(dict.fromkeys(one.shares + other.shares)))
-    return other if other.width > one.width else one
+    return replace(statistic, degree=0) if isinstance(statistic, Moments) else statistic
 
 
 def _with_count(pool: Pool) -> Moments | None:
@@ -73,6 +94,6 @@ def _with_count(pool: Pool) -> Moments | None:
     moments = pool.statistic
     if not isinstance(moments, Moments) or moments.degree == 2 or moments.missing != "out":
         return None
-    if not any(isinstance(metric, Sum) for metric in pool.metrics):
+    if not any(isinstance(metric.estimand, SumOf) for metric in pool.metrics):
         return None
     return replace(moments, degree=1, missing="cell" if moments.degree else "zero")

@@ -11,16 +11,16 @@ from scipy import stats
 
 import dpfast
 from dpfast import Count, CountDistinct, Sum, Table
-from dpfast.core import budget, measure
 from dpfast.aggregation.plan import plan
 from dpfast.aggregation.query import query
-from dpfast.core.budget import NoiseBudget, Sensitivity
+from dpfast.core import budget, curator
+from dpfast.core.budget import NoiseBudget, RefusedError, Sensitivity, Spend
 from dpfast.core.calibration import gaussian_rho
-from dpfast.core.selection.rules import GroupSelection
+from dpfast.core.selection import GroupSelection
 from dpfast.mechanisms.groups import WeightedSelection
 from dpfast.sampling import GaussianNoise, draw_noise
-from dpfast.strategies.auto import estimators
-from dpfast.strategies.auto.method import AutoMethod
+from dpfast.strategies.auto import assignments
+from dpfast.strategies.auto.method import AutoStrategy
 
 WHO, GROUP = np.divmod(np.arange(60_000), 40)
 # Each unit is in all 40 groups, so the L2 norm wins.
@@ -34,17 +34,17 @@ def released(data, metrics, **options):
 
 
 def spent(data, metrics, **options):
-    """Return the release, and the epsilon and mu squared of its noise. Tails are free."""
-    with mock.patch.object(measure, "_noisy", side_effect=measure._noisy) as spy:
+    """Return the release, and the epsilon and mu squared of its noise, leaving out the tails."""
+    with mock.patch.object(curator, "noisy_slices", side_effect=curator.noisy_slices) as spy:
         release = released(data, metrics, **options)
     epsilon = mu_squared = Fraction(0)
-    for each in (call.args[0] for call in spy.call_args_list):
-        if getattr(each.statistic, "is_tail", False):
+    for block, noise, *_ in (call.args for call in spy.call_args_list):
+        if block.in_tail:
             continue
-        if isinstance(each.noise, GaussianNoise):
-            mu_squared += each.sensitivity.l2_squared / each.noise.sigma**2
+        if isinstance(noise, GaussianNoise):
+            mu_squared += block.sensitivity.l2_squared / noise.sigma**2
         else:
-            epsilon += each.sensitivity.l1 / each.noise.scale
+            epsilon += block.sensitivity.l1 / noise.scale
     return release, float(epsilon), float(mu_squared)
 
 
@@ -94,7 +94,7 @@ def check_narrow_noise():
     points, levels = np.arange(-200, 200), np.linspace(0, 4, 81)
     for mu, norm in [(0.25, 1), (1, 1), (2, 1), (2, 3)]:
         part = NoiseBudget(True, Fraction(mu) ** 2 / 2, in_gdp=True)
-        sigma = float(part.noise(Sensitivity(norm, norm**2), gaussian=True).sigma)
+        sigma = float(Spend(part, gaussian=True).noise(Sensitivity(norm, norm**2)).sigma)
         assert sigma**2 < (norm / mu) ** 2 + 0.7
         for shift in range(1, norm + 1):
             p, q = (np.exp(-(((points - at) / sigma) ** 2) / 2) for at in (0, shift))
@@ -118,7 +118,7 @@ def weights_of(data, min_units=None, **options):
         "g": Table(by="g", metrics=Count(), min_units=min_units),
     }
     rng = dpfast.Generator.insecure_from_seed(2)
-    with mock.patch.object(estimators, "_estimator", side_effect=estimators._estimator) as spy:
+    with mock.patch.object(assignments, "_estimator", side_effect=assignments._estimator) as spy:
         made = dpfast.aggregate_many(data, unit="who", tables=tables, rng=rng, **options)
     total, weights = spy.call_args.args[0].selection_weights
     assert total is None
@@ -159,12 +159,14 @@ def all_of_delta(epsilon, delta):
     return gaussian_rho(epsilon, 2 * delta)
 
 
-def kept_by_each(method):
-    return {each: each.budget.left for each in method._estimators if each.is_measurable}
+@staticmethod
+def kept_by_each(estimators):
+    return {each: each.budget.left for each in estimators if each.is_measurable}
 
 
-def given_twice(method, honest=AutoMethod._final_shares):
-    return {each: 2 * share - each.budget.left for each, share in honest(method).items()}
+@staticmethod
+def given_twice(estimators, honest=AutoStrategy._final_shares):
+    return {each: 2 * share - each.budget.left for each, share in honest(estimators).items()}
 
 
 def unsorted(selection, scores, honest=GroupSelection.weights):
@@ -186,8 +188,8 @@ FAULTS = [
     (check_all_gaussian, budget, "gaussian_rho", too_much),
     (check_with_selection, budget, "gaussian_rho", all_of_delta),
     (check_narrow_noise, budget, "rho_within_gdp", lambda _, mu_squared: mu_squared / 2),
-    (check_null_metric, AutoMethod, "_final_shares", kept_by_each),
-    (check_null_metric, AutoMethod, "_final_shares", given_twice),
+    (check_null_metric, AutoStrategy, "_final_shares", kept_by_each),
+    (check_null_metric, AutoStrategy, "_final_shares", given_twice),
     (check_weights, GroupSelection, "weights", unsorted),
     (check_weights_under_ceilings, GroupSelection, "select", without_the_cut),
     (check_one_draw, WeightedSelection, "select", drawn_again),
@@ -202,7 +204,7 @@ def test_it_holds(check):
 @pytest.mark.parametrize(("check", "owner", "name", "fault"), FAULTS)
 def test_a_planted_fault_is_caught(check, owner, name, fault, monkeypatch):
     monkeypatch.setattr(owner, name, fault)
-    with pytest.raises(AssertionError):
+    with pytest.raises((AssertionError, RefusedError)):
         check()
 
 

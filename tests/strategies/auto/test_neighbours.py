@@ -12,10 +12,9 @@ import pytest
 
 import dpfast
 from dpfast import Count, CountDistinct, Histogram, Mean, Quantile, Ratio, Sum, Units, Variance
-from dpfast.core import measure
+from dpfast.core import noise as noising
 from dpfast.core.aggregates import octaves, scaled
 from dpfast.sampling import GaussianNoise
-from dpfast.strategies.auto import rounds
 
 RANDOM = np.random.default_rng(0)
 WHO = np.repeat(np.arange(1500), RANDOM.geometric(0.2, 1500))
@@ -57,7 +56,7 @@ QUERIES = {
 
 def run(data, query, budget, replayed=None):
     """Return each draw's exact cells, noise and noisy cells."""
-    draws, with_noise = [], measure.with_noise
+    draws, with_noise = [], noising.with_noise
 
     def spy(cells, noise, rng):
         noisy = replayed[len(draws)][2] if replayed else with_noise(cells, noise, rng)
@@ -65,7 +64,7 @@ def run(data, query, budget, replayed=None):
         return noisy
 
     options = {"unit": "who", "rng": dpfast.Generator.insecure_from_seed(1), **budget}
-    with mock.patch.object(measure, "with_noise", spy):
+    with mock.patch.object(noising, "with_noise", spy):
         if isinstance(query, dict):
             dpfast.aggregate_many(data, tables=query, keys={"g": range(6), "h": [0, 1]}, **options)
         elif isinstance(query, tuple):
@@ -131,10 +130,6 @@ def staying_in_the_table(self, scalings, index, unit, honest=scaled.ScaledSums._
     return honest(self, scalings, index, unit)
 
 
-def never_spent(self, share):
-    return self.whole.part(Fraction(share))
-
-
 def doubled(out, sizes, totals, honest=octaves.add_sizes):
     honest(out, np.repeat(sizes, 2), np.repeat(totals, 2))
 
@@ -143,7 +138,6 @@ def doubled(out, sizes, totals, honest=octaves.add_sizes):
     ("owner", "name", "fault"),
     [
         (scaled.ScaledSums, "_proposed", staying_in_the_table),
-        (rounds.RemainingBudget, "take", never_spent),
         (octaves, "add_sizes", doubled),
     ],
 )

@@ -7,9 +7,9 @@ import pytest
 import dpfast
 from dpfast import Count, CountDistinct, Histogram, Mean, Quantile, Ratio, StandardDeviation, Sum
 from dpfast.aggregation import execute, pipeline
+from dpfast.estimators.scaled import restoring, sizes
+from dpfast.estimators.scaled.sharing import shared_out
 from dpfast.estimators.shrinkage import shrunk_toward
-from dpfast.strategies.auto import restoring, sizes
-from dpfast.strategies.auto.sharing import shared_out
 from tests.aggregation.releases import release
 from tests.shared import shared_path
 

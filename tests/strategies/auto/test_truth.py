@@ -19,8 +19,8 @@ from dpfast import (
     Units,
     Variance,
 )
+from dpfast.estimators.scaled.histograms import NoisyHistogram
 from dpfast.strategies.auto import totals
-from dpfast.strategies.auto.histograms import NoisyHistogram
 from tests.aggregation.releases import only_row, release
 from tests.shared import shared_path
 

@@ -1,4 +1,4 @@
-"""The true values that the method with no bounds can estimate. A metric names the one it needs."""
+"""The true values that a release can estimate. A metric names the one that it needs."""
 
 import math
 from dataclasses import dataclass

@@ -10,9 +10,9 @@ import numpy as np
 from dpfast.core.aggregates.octaves import OCTAVES
 from dpfast.core.bounding.quantities import Quantity, RowCount
 from dpfast.estimators.estimate import Reals, margin_in_deviations
-from dpfast.strategies.auto import constants
-from dpfast.strategies.auto.histograms import NoisyHistogram, denoised, thresholds_by_magnitude
-from dpfast.strategies.auto.tails import TAIL_BINS, last_clear, last_with, suspected, tail_after
+from dpfast.estimators.scaled import constants
+from dpfast.estimators.scaled.histograms import NoisyHistogram, denoised, thresholds_by_magnitude
+from dpfast.estimators.scaled.tails import TAIL_BINS, last_clear, last_with, suspected, tail_after
 
 _EXPONENTS = np.array(OCTAVES)
 POINTS = np.exp2(_EXPONENTS)
@@ -195,3 +195,11 @@ def _last_near(side: NoisyHistogram, end: int) -> int | None:
     if len(clear):
         return last_clear(side, start + int(clear[-1])) or start + int(clear[-1])
     return last_clear(side, end, gap=1)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """`sizes` is None if no unit could be seen; then `is_empty` says that there is none."""
+
+    sizes: Sizes | None
+    is_empty: bool = False

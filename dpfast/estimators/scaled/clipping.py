@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpfast.estimators.estimate import Reals
-from dpfast.strategies.auto import constants
-from dpfast.strategies.auto.bounds import Choice, reweighting, with_midpoints
-from dpfast.strategies.auto.sizes import Sizes, Summand, bin_of, read_sizes
-from dpfast.strategies.auto.statistics import NoisyShape
+from dpfast.estimators.scaled import constants
+from dpfast.estimators.scaled.bounds import Choice, reweighting, with_midpoints
+from dpfast.estimators.scaled.shapes import NoisyShape
+from dpfast.estimators.scaled.sizes import Sizes, Summand, bin_of, read_sizes
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ PROBE_DOUBT = 0.4
 # Real tails have giants that no trend foretells, so a lone total's upper margin is this many
 # times the model's. A table allows for them by GIANT instead.
 TAIL_ALLOWANCE = 1.5
-# An estimate's error counts as a part of the true total to this power.
+# A tail's estimate minimises its error divided by the true total to this power.
 LEAN = 1.0
 # A tail fades out where a bin has fewer units than this.
 LAST_UNITS = 0.15

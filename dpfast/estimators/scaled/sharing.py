@@ -12,9 +12,9 @@ import numpy as np
 
 from dpfast.core.aggregates.scaled import LEVEL_RATIO, level_weights
 from dpfast.estimators.estimate import Reals
-from dpfast.strategies.auto import constants
-from dpfast.strategies.auto.sizes import Sizes
-from dpfast.strategies.auto.statistics import NoisyTable
+from dpfast.estimators.scaled import constants
+from dpfast.estimators.scaled.shapes import NoisyTable
+from dpfast.estimators.scaled.sizes import Sizes
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Shares:
 
     @classmethod
     def of(cls, cells: Reals, deviation: float) -> "Shares":
-        """The more the noise swamps the cells, the nearer their shares are to even."""
+        """Pull the shares toward even ones when the noise is large."""
         size, own = max(cells.size, 1), cells.clip(0)
         total = max(float(own.sum()), 2 * deviation * math.sqrt(size), 1e-300)
         even = (1 - own.sum() / total) / size

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpfast.estimators.estimate import Reals
-from dpfast.strategies.auto import constants
-from dpfast.strategies.auto.histograms import NoisyHistogram
+from dpfast.estimators.scaled import constants
+from dpfast.estimators.scaled.histograms import NoisyHistogram
 
 TAIL_BINS = 8
 # The tails that are weighed: the first bin's units in sds of the noise, and the factor by which
@@ -41,8 +41,8 @@ class Tail:
 def last_clear(noisy: NoisyHistogram, known: int, gap: int = 0) -> int | None:
     """Return the last bin after `known` that stands clear, or None.
 
-    A bin needs more evidence the further it lies beyond the clear ones, since a false one would be
-    the worse. The first is taken to lie `gap` bins further than it does.
+    A bin needs more evidence the further it lies beyond the clear ones, since a false one there
+    adds more error. The first is taken to lie `gap` bins further than it does.
     """
     evidence, last = _evidence_after(noisy, known), None
     while True:
@@ -110,7 +110,7 @@ def tail_after(noisy: NoisyHistogram, last: int, units: Reals, bend: float) -> T
     order = np.argsort(totals)
     low, high = totals[order[np.searchsorted(weights[order].cumsum(), [0.025, 0.975])]]
     total = float(units[::-1] @ 0.5 ** np.arange(len(units)))
-    # The estimate with the least relative error lies below the median if the tail is uncertain.
+    # Lower the estimate when uncertainty is high: that gives the least relative error.
     relative = (weights / (max(total, noisy.deviation) + totals) ** constants.LEAN)[order].cumsum()
     middle = max(totals[order[np.searchsorted(relative, relative[-1] / 2)]], low)
     shape = (weights / totals) @ counts

@@ -13,13 +13,13 @@ from dpfast.core.bounding.quantities import LARGEST_VALUE
 from dpfast.estimators.agreement import Agreement
 from dpfast.estimators.estimate import Reals, margin_in_deviations
 from dpfast.estimators.reconciling import Cells
+from dpfast.estimators.scaled.bounds import Choice
+from dpfast.estimators.scaled.clipping import Clipping, clipping
+from dpfast.estimators.scaled.scope import Scope
+from dpfast.estimators.scaled.shapes import NoisyShape
+from dpfast.estimators.scaled.sharing import Ranged, Shares, shared_out
+from dpfast.estimators.scaled.sizes import Sizes, Summand
 from dpfast.estimators.shrinkage import shrunk, shrunk_toward
-from dpfast.strategies.auto.bounds import Choice
-from dpfast.strategies.auto.clipping import Clipping, clipping
-from dpfast.strategies.auto.rounds import Scope
-from dpfast.strategies.auto.sharing import Ranged, Shares, shared_out
-from dpfast.strategies.auto.sizes import Sizes, Summand
-from dpfast.strategies.auto.statistics import NoisyShape
 
 # Noise alone hardly ever puts the upper end of an interval this many deviations below 0.
 _CLEARLY_NEGATIVE = 5

@@ -6,14 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpfast.estimators.estimate import Estimate, Reals, margin_in_deviations
-from dpfast.strategies.auto import constants
-from dpfast.strategies.auto.bounds import Choice
-from dpfast.strategies.auto.clipping import clipping, tail_sizes
-from dpfast.strategies.auto.probes import Probe
-from dpfast.strategies.auto.sharing import Ranged, Shares, shared_out
-from dpfast.strategies.auto.sizes import Sizes, Summand
-from dpfast.strategies.auto.statistics import NoisyShape
-from dpfast.strategies.auto.weights import MeasuredWeights
+from dpfast.estimators.scaled import constants
+from dpfast.estimators.scaled.bounds import Choice
+from dpfast.estimators.scaled.clipping import clipping, tail_sizes
+from dpfast.estimators.scaled.shapes import NoisyShape
+from dpfast.estimators.scaled.sharing import Ranged, Shares, shared_out
+from dpfast.estimators.scaled.sizes import Probe, Sizes, Summand
+from dpfast.estimators.scaled.weights import MeasuredWeights
 
 
 def ratio_of(total: Ranged, weight: Ranged, is_known: NDArray[np.bool_] | None = None) -> Estimate:

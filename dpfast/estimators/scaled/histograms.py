@@ -1,4 +1,4 @@
-"""A noisy histogram of units, and which of its bins stand clear of the noise."""
+"""A noisy histogram of units, and which of its bins are "clear": too full to be noise alone."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpfast.estimators.estimate import Reals
-from dpfast.strategies.auto import constants
+from dpfast.estimators.scaled import constants
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,12 @@ import numpy as np
 
 from dpfast.core.aggregates.scaled import NormBound
 from dpfast.estimators.estimate import Reals
-from dpfast.strategies.auto import constants
-from dpfast.strategies.auto.bounds import Choice, best_bound
-from dpfast.strategies.auto.clipping import Clipping, clipping, tail_sizes
-from dpfast.strategies.auto.probes import probe_sizes, probe_spreads
-from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, Scope
-from dpfast.strategies.auto.sharing import Ranged, Shares, shared_out
-from dpfast.strategies.auto.sizes import Sizes, Summand
-from dpfast.strategies.auto.statistics import NoisyShape, NoisyTable
+from dpfast.estimators.scaled import constants
+from dpfast.estimators.scaled.bounds import Choice
+from dpfast.estimators.scaled.clipping import Clipping, clipping, tail_sizes
+from dpfast.estimators.scaled.shapes import NoisyShape, NoisyTable
+from dpfast.estimators.scaled.sharing import Ranged, Shares, shared_out
+from dpfast.estimators.scaled.sizes import Sizes, Summand
 
 
 @dataclass(frozen=True)
@@ -126,26 +124,3 @@ class MeasuredWeights:
     @property
     def _in_tail(self) -> float:
         return float(self.tail.totals.sum()) if self.tail else 0.0
-
-
-def probe_weights(
-    scope: Scope, summand: Summand, budget: RemainingBudget, may_use_l2: bool
-) -> Rounds[Weights]:
-    if summand.largest == 1 and summand.whole:
-        return Weights(summand, Choice.exact(1))
-    probe = yield from probe_sizes(scope, summand, budget, scope.auto_share / 2)
-    if (sizes := probe.sizes) is None:
-        return Weights(summand, Choice.unscaled(0))
-    (spread,) = yield from probe_spreads(scope, summand.quantity, sizes, budget, needed=may_use_l2)
-    noise = budget.whole.deviation
-    deviation = 2 * noise / (spread if budget.whole.gaussian else 1)
-    choice = best_bound(
-        sizes,
-        scope.groups[0],
-        deviation,
-        spread,
-        4 * noise,
-        bias_weight=constants.WEIGHT_BIAS,
-        leaving=constants.MEAN_LEAVING,
-    )
-    return Weights(summand, choice, spread, sizes)

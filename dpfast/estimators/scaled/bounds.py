@@ -14,8 +14,8 @@ import numpy as np
 from dpfast.core.aggregates.scaled import NormBound
 from dpfast.core.bounding.quantities import Quantity
 from dpfast.estimators.estimate import Reals
-from dpfast.strategies.auto import constants
-from dpfast.strategies.auto.sizes import Sizes, power_of_two_above
+from dpfast.estimators.scaled import constants
+from dpfast.estimators.scaled.sizes import Sizes, power_of_two_above
 
 # Below this much noise in all, even the largest unit is worth keeping whole.
 NEGLIGIBLE = 0.05

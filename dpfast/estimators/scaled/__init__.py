@@ -1,0 +1,1 @@
+"""Estimates from sums of scaled units and their tails, for releases with no bounds given."""
