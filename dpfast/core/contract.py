@@ -6,6 +6,7 @@ from fractions import Fraction
 from functools import cached_property
 
 from dpfast.accounting import losses
+from dpfast.accounting.charges import Charge
 from dpfast.accounting.loss import Loss
 from dpfast.core.budget import BudgetOption, NoiseBudget, require
 from dpfast.core.calibration import gaussian_rho, meets
@@ -38,11 +39,15 @@ class Contract:
             parts += map(self._loss_of, self.measurements)
         return losses.central(sum(parts, Loss()))
 
+    @cached_property
+    def _charge(self) -> Charge:
+        return losses.charge_of(self.loss)
+
     def fits(self, options: Sequence[BudgetOption]) -> bool:
         """Whether `loss` keeps within one of the ways to pay."""
         if isinstance(self.measurements, NoiseBudget):
             return any(self._budget_fits(self.measurements, option) for option in options)
-        charge = losses.charge_of(self.loss)
+        charge = self._charge
         for option in options:
             amount = charge.rho if option.in_rho else charge.epsilon
             if amount is not None and amount <= option.amount and charge.delta <= option.delta:

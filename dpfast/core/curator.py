@@ -100,7 +100,7 @@ class Curator:
     def _begin(self) -> None:
         """Only a request that runs to its end makes the curator ready again."""
         was_ready, self._is_ready = self._is_ready, False
-        self._request = object()
+        self._request = object()  # Stops the slices of any earlier request.
         require(was_ready, "an earlier request was refused or left unfinished")
 
     def _charge(
@@ -108,8 +108,10 @@ class Curator:
     ) -> list[_Paid]:
         self._begin()
         self._account.charge_scan()
-        for step in (*selections, *wanted):
-            self._account.charge(step)
+        for selection in selections:
+            self._account.charge(selection)
+        for measurement in wanted:
+            self._account.charge(measurement)
         unknown = {
             at for at, groups in enumerate(self._tables) if groups.by and groups.keys is None
         }

@@ -12,7 +12,7 @@ _POINTS_PER_BIN = 4
 
 
 @dataclass(frozen=True)
-class Shape:
+class PairShares:
     """`units[i, j]` units have about as many groups as bin i says, and rows in one as bin j."""
 
     units: Reals

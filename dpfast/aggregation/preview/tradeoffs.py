@@ -9,7 +9,7 @@ from dpfast.aggregation.metrics import Count, Mean, Ratio
 from dpfast.aggregation.metrics.flags import AUTO
 from dpfast.aggregation.metrics.metric import ClampedMetric, Metric
 from dpfast.aggregation.plan import Plan, plan
-from dpfast.aggregation.preview.distributions import Shape, ValueShares, rounded_outward
+from dpfast.aggregation.preview.distributions import PairShares, ValueShares, rounded_outward
 from dpfast.aggregation.request import Request
 from dpfast.core.aggregates.counts import FULL_WEIGHT, KeptRows
 from dpfast.core.aggregates.profiles import PairsProfile, UnitTotalProfile, ValueProfile
@@ -90,7 +90,7 @@ def preview(request: Request, opened: OpenRows, rng: Generator) -> Preview:
         rows, groups = rows + int(shard[KeptRows()].values.sum()), groups + shard.size
         for profile, counts in histograms.items():
             counts += shard[profile].values
-    groups, shape = max(groups, 1), Shape(histograms[_SHAPE] / FULL_WEIGHT, _SIZE_EDGES)
+    groups, shape = max(groups, 1), PairShares(histograms[_SHAPE] / FULL_WEIGHT, _SIZE_EDGES)
 
     count = next(metric for metric in request.metrics if isinstance(metric, Count))
     most_groups, most_rows = shape.largest()

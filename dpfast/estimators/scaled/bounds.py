@@ -1,7 +1,7 @@
 """Choose the bound on a unit's size that should give the least error. Only noisy sizes come in.
 
-A low bound has little noise, but it reweights the units: the large ones count for less than they
-should, and the rest for more. That moves a table by chance, since each large unit sits in a few
+A low bound needs little noise, but after rescaling, large units count for too little and all the
+others count for too much. That moves a table by chance, since each large unit sits in a few
 groups, and systematically, since large units differ from small ones.
 """
 
@@ -17,7 +17,7 @@ from dpfast.estimators.estimate import Reals
 from dpfast.estimators.scaled import constants
 from dpfast.estimators.scaled.sizes import Sizes, power_of_two_above
 
-# Below this much noise in all, even the largest unit is worth keeping whole.
+# With less total noise than this, no unit is scaled.
 NEGLIGIBLE = 0.05
 _TINY = 2.0**-900
 

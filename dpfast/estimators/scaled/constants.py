@@ -19,9 +19,9 @@ TAIL_PULL = 0.8
 TAIL_FALL, TAIL_MEMORY, TAIL_SCATTER = 0.65, 0.7, 0.2
 # A probe must not overrate a tail that it cannot see, so there that log steepens by this a bin.
 PROBE_BEND = 0.25
-# Nor is it ever surer of such a bin than this part of its noise.
+# The sd of such a bin is at least this part of the probe's noise.
 PROBE_DOUBT = 0.4
-# Real tails have giants that no trend foretells, so a lone total's upper margin is this many
+# Real tails have outliers beyond any trend, so an ungrouped total's upper margin is this many
 # times the model's. A table allows for them by GIANT instead.
 TAIL_ALLOWANCE = 1.5
 # A tail's estimate minimises its error divided by the true total to this power.
@@ -71,7 +71,7 @@ L2_DOUBT = 0.3
 
 # Means, ranks and distinct counts
 
-# Reweighting moves a mean far less than a sum, so its squared error counts for this little.
+# Reweighting biases a mean far less than a sum, so its squared error gets this weight.
 WEIGHT_BIAS = 0.15
 # But a unit that leaves the table costs a mean this many times what its size suggests.
 MEAN_LEAVING = 2.0

@@ -63,7 +63,7 @@ class MeanReader:
         if not (choice.tail or tail):
             return None
         if tail:
-            # Large deviations come with their weights, or the mean would be beyond any value.
+            # Units in the tail of deviations must be in the tail of weights too.
             weights = weights.weights.measured(weights.shape, tail)
         factor, shares, spread = weights.factor, weights.shares, weights.weights.spread
         margin = factor * margin_in_deviations(self.shape.gaussian)

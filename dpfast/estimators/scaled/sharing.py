@@ -69,7 +69,7 @@ class Shares:
         return cls(own / total + max(even, 0), min(doubt, 1 / math.sqrt(size)))
 
 
-class _Placed(NamedTuple):
+class _LevelUnits(NamedTuple):
     """How many of one level's units each cell has, and how far off that may be.
 
     `chance` is a variance, and `systematic` an sd that other levels are likely to share. A cell
@@ -105,7 +105,7 @@ def shared_out(
             size = mass / count
             values += size * placed.units
             found += placed.units
-            # A fraction of a unit is one that may be there, which `giant` allows for below.
+            # A count below 1 is a unit that may not exist. `giant` covers that case below.
             chance = np.hypot(chance, size * np.sqrt(placed.chance * min(count, 1)))
             systematic += size * placed.systematic
             down += size * placed.fewer
@@ -114,7 +114,7 @@ def shared_out(
             expected = Shares(weighted / (count + constants.LEVEL_MEMORY), shares.deviation)
     part = values / total if total else shares.values
     margin = 1.96 * np.hypot(chance, systematic)
-    # A cell may well have none of the tail. Its other errors then count in full, not in quadrature.
+    # A cell cannot lose more of the tail than it was given, so cap the lower margin.
     below = np.hypot(np.minimum(np.hypot(margin, down), 1.15 * values), sizes.below[sign] * part)
     # Any one large unit, seen or not, may sit in any cell.
     giant = max(sizes.largest(constants.GIANT_UNITS, sign), constants.GIANT * sizes.above[sign])
@@ -125,7 +125,7 @@ def shared_out(
 
 def _placed(
     noisy: Reals, noise: float, count: float, shares: Shares, spread: float, rise: float
-) -> _Placed:
+) -> _LevelUnits:
     """A cell has about its share of the units or, if they cluster there, any number of them."""
 
     def scatter(units: Reals, share: Reals) -> tuple[Reals, Reals]:
@@ -157,4 +157,4 @@ def _placed(
     fewer = np.maximum((units - held + reach) * is_possible, units * more.max(initial=0) / count)
     if clustered.max(initial=0) > 0.5:
         fewer = np.maximum(fewer, expected)
-    return _Placed(units, (1 - gain) * chance, np.sqrt((1 - gain) * systematic), fewer, more)
+    return _LevelUnits(units, (1 - gain) * chance, np.sqrt((1 - gain) * systematic), fewer, more)

@@ -16,7 +16,7 @@ from dpfast.estimators.scaled.tails import TAIL_BINS, last_clear, last_with, sus
 
 _EXPONENTS = np.array(OCTAVES)
 POINTS = np.exp2(_EXPONENTS)
-# Units this many bins below the largest add nothing that a float could show.
+# Units this many bins below the largest are lost in float rounding.
 _SPAN = 56
 # So many bins below the first that stands clear may still hold units.
 _BELOW = 4
@@ -115,7 +115,7 @@ def read_sizes(
         side.masses[:start] = 0
     if all(at is None for at in known):
         known = _fullest(sides, 0 if is_probe else constants.SURER)
-    # With no unit in sight, the query may still say where to look.
+    # If no bin is clear, fall back on the size that the query's bounds suggest.
     hint = summand.largest if summand.largest < math.inf else summand.usual
     if is_blind := all(at is None for at in known):
         known = [bin_of(hint)] * 2 if hint is not None and not is_probe else known
@@ -174,7 +174,7 @@ def read_sizes(
 
 
 def _fullest(sides: Sequence[NoisyHistogram], surer: float) -> list[int | None]:
-    """Return the fullest bin that stands clear, for its own sign. All else is judged from there."""
+    """Return the fullest bin that stands clear, for its own sign. The search starts there."""
     needed = thresholds_by_magnitude(_EXPONENTS[: len(sides[0].masses)]) + surer
     masses = np.array([np.where(side.clear(needed), side.masses, 0) for side in sides])
     sign, at = divmod(int(masses.argmax()), masses.shape[1])

@@ -80,7 +80,7 @@ class DistinctEstimator(Estimator):
         tail = histogram_of(beyond, (2, -1))
         counts, total = noisy.cells[0].clip(0), max(self._totals[at], self._noises[at], 1)
         missed = self._missed()[at] / total
-        # The count may go on growing as it did on the last rung, unseen in the noise of the next.
+        # Allow for further growth, like the last rung's, that the next rung's noise hides.
         growth = (self._totals[at] - self._totals[max(at - 1, 0)]) / total if at else 0.5
         ceiling = (self._totals + 2 * self._noises)[at + 1 :].max(initial=total) / total - 1
         unseen = min(max(growth, 0.05) * 2, ceiling)

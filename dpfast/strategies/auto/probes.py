@@ -15,7 +15,7 @@ from dpfast.estimators.scaled.weights import Weights
 from dpfast.strategies.auto.rounds import RemainingBudget, Rounds, together
 from dpfast.strategies.auto.statistics import measure_histogram
 
-# With less noise than this, a single unit would have been seen.
+# With less noise than this, a histogram shows even a single unit.
 SEES_ONE_UNIT = 0.02
 _FEW_GROUPS = 9
 # With many units a sample of them will do, if it keeps this much weight and costs this little.

@@ -130,7 +130,7 @@ class TotalEstimator(Estimator):
             if summand.largest < math.inf:
                 return Choice.exact(summand.largest)
             return Choice.unscaled(summand.usual or summand.whole)
-        # The bound suits the table with the most budget. One with little is made from the others.
+        # Tune the bound for the table with the most budget: reconciling weighs it most.
         at = max(range(len(self._shares)), key=self._shares.__getitem__)
         cells = self.scope.groups[at] * (len(summand.bins[1]) + 1 if summand.bins else 1)
         noise = spend.part(self._shares[at]).deviation / (

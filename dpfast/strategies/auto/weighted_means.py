@@ -57,7 +57,7 @@ class WeightedMeans(Estimator):
 
         self.centre, _ = yield from together([self._find_centre(), weigh()])
         self._probes = [Probe(None) for _ in self._deviations()]
-        # A rare event within given bounds is best bounded by them, in a table.
+        # For a rare event, a table with the given bounds is more accurate than a histogram.
         self._is_ungrouped &= self._deviations()[0].usual is None
         if self._is_ungrouped:
             yield from self._recentre(self.scope.auto_share / 2)
@@ -113,7 +113,7 @@ class WeightedMeans(Estimator):
         weights, *noisy = yield from together([measure_sizes(self.scope, *pair) for pair in each])
         means: list[Estimate | None] = []
         for sizes in map(read_sizes, noisy, deviations):
-            # Large deviations come with their weights, or the mean would be beyond any value.
+            # Units in the histogram of deviations must be in that of the weights too.
             own = sizes and read_sizes(weights, weighed, others=sizes)
             means.append(
                 ratio_of(Ranged.total_of(sizes), Ranged.total_of(own)) if sizes and own else None
