@@ -6,7 +6,7 @@ import pytest
 
 import dpfast
 from dpfast import Count, CountDistinct, Histogram, Mean, Quantile, Ratio, StandardDeviation, Sum
-from dpfast.aggregation import execute, pipeline
+from dpfast.core.rows import OpenRows
 from dpfast.estimators.scaled import restoring, sizes
 from dpfast.estimators.scaled.sharing import shared_out
 from dpfast.estimators.shrinkage import shrunk_toward
@@ -171,7 +171,8 @@ def test_mixtures_catch_a_method_that_believes_noise(monkeypatch):
 @pytest.mark.parametrize(("metric", "scans"), [(Count(), 1), (Sum("x"), 1), (Mean("x"), 2)])
 def test_a_total_with_no_groups_needs_few_scans(metric, scans, monkeypatch):
     made = []
-    monkeypatch.setattr(pipeline, "execute", lambda *scan: made.append(1) or execute.execute(*scan))
+    scan = OpenRows.scan
+    monkeypatch.setattr(OpenRows, "scan", lambda *given: made.append(1) or scan(*given))
     x = np.random.default_rng(0).lognormal(0, 1, 5000)
     release({"who": np.arange(5000), "x": x}, metric, unit="who", **BUDGET)
     assert len(made) == scans
