@@ -173,7 +173,8 @@ def _job_case(rng: Generator) -> Case:
             epsilon=1,
             rng=rng,
         )
-        return np.asarray(job["total"].table["count"].to_numpy(), np.float64)
+        # Reconciling shifts all copies by one noisy fraction, which would mark each call's outputs.
+        return np.rint(np.asarray(job["total"].table["count"].to_numpy(), np.float64))
 
     others = [(0, 0, 0.0)]
     added = [(1, group, 0.0) for group in range(groups)] * 2
