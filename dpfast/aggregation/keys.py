@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from dpfast.aggregation.metrics import Quantile
 from dpfast.aggregation.request import Query
-from dpfast.core.public_keys import crossed as crossed
 from dpfast.core.public_keys import projections
 from dpfast.errors import ParameterError
 from dpfast.runtime.memory import free_memory, resident_memory

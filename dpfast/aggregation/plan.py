@@ -1,7 +1,6 @@
 """From a request and what it may spend to a strategy and its loss. No data comes near this."""
 
 from dataclasses import dataclass
-from types import SimpleNamespace
 
 from dpfast.accounting.loss import Loss
 from dpfast.aggregation.request import Request
@@ -44,15 +43,6 @@ class Plan:
             else [m.statistic for m in fixed if m.table == table]
         )
         return [each for each in own if isinstance(each, BoundedStatistic)]
-
-    @property
-    def steps(self) -> list[SimpleNamespace]:
-        """`statistics`, in the form that the operator's notes read."""
-        return [
-            SimpleNamespace(step=SimpleNamespace(table=table, statistic=statistic))
-            for at, table in enumerate(self.request.tables)
-            for statistic in self.statistics(at)
-        ]
 
 
 def plan(request: Request, allowed: Allowance | None = None) -> Plan:

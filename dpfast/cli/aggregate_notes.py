@@ -33,9 +33,7 @@ def _table_notes(counts: ExactCounts, table: Query, seen: Diagnostics, rows: int
     if outside := seen.rows - seen.in_groups:
         reason = "by its filter or its keys" if table.where else "in groups not listed"
         yield f"{share_of(outside, rows)} of rows dropped {reason}."
-    statistics = [
-        each.step.statistic for each in counts.plan.steps or () if each.step.table is table
-    ]
+    statistics = counts.plan.statistics(counts.plan.request.tables.index(table))
     if not statistics:
         return
     limits = next((each.limits for each in statistics if each.per_row), statistics[0].all_rows)

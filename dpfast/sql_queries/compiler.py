@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from dpfast.aggregation import query as requests
-from dpfast.aggregation.keys import crossed
 from dpfast.aggregation.release import Release, with_table
 from dpfast.aggregation.request import Request
+from dpfast.core.public_keys import crossed
 from dpfast.errors import ParameterError
 from dpfast.sql_queries.naming import Naming
 from dpfast.sql_queries.parsing import parse_query
