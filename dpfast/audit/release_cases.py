@@ -176,7 +176,7 @@ def _job_case(rng: Generator) -> Case:
         return np.asarray(job["total"].table["count"].to_numpy(), np.float64)
 
     others = [(0, 0, 0.0)]
-    added = [(1, group, 0.0) for group in range(groups)] * 2
+    added = [(1, group, 0.0) for group in range(groups)] * 4
     about = "the reconciled total of a job, in which a unit's groups merge"
     return Case("aggregate-job", about, draw, (others, others + added), cost=4)
 

@@ -1,3 +1,4 @@
+import errno
 import itertools
 import json
 from fractions import Fraction
@@ -184,13 +185,14 @@ def test_each_period_is_its_own_rows_and_its_own_charge(tmp_path):
 
 def test_the_folder_appears_whole_or_not_at_all(tmp_path, monkeypatch):
     job = many(**GIVEN)
-    write = dpfast.Release.write
 
-    def failing(release, path):
-        write(release, path if release is not job["sex"] else path / "nowhere" / "x.csv")
+    def failing(table, file):
+        if table is job["sex"].table:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        file.write(b"written")
 
     with monkeypatch.context() as patch:
-        patch.setattr(dpfast.Release, "write", failing)
+        patch.setattr("dpfast.aggregation.job.write_csv", failing)
         with pytest.raises(DataError):
             job.write(tmp_path / "out")
     assert list(tmp_path.iterdir()) == []

@@ -236,7 +236,7 @@ def metrics_budget(job, noise):
 @pytest.mark.parametrize("selected", [False, True])
 def test_noise_that_ignores_the_merging_of_groups_is_caught(selected):
     """Three of a unit's groups fall in one cell of a coarser table, or of the remainder."""
-    own = [(9, g, 0.0) for g in (1, 2, 3)]
+    own = [(9, g, 0.0) for g in (5, 6, 7)]
     options = {"max_groups": 3, "max_rows_per_group": 1, "noise": "gaussian"}
 
     def used():
