@@ -15,6 +15,7 @@ from dpfast.engine.blocks import LargeUnit, Part, Segment
 from dpfast.engine.bounding.limits import ScanGroups, Stages, limits_of
 from dpfast.engine.bounding.pairs import LatestPairs
 from dpfast.engine.budget import MemoryBudget
+from dpfast.engine.cache import ScanCache
 from dpfast.engine.encoding.groups import FoundGroups, KeyValues
 from dpfast.engine.exact import Diagnostics, ExactAggregates
 from dpfast.engine.merging import added, used_groups
@@ -75,7 +76,7 @@ class Scanner:
         for index in dropped.keys() & self._fixed[0].keys():
             self._fixed[0][index].dropped += dropped[index]
         for segments in self._runs(partition):
-            for sums in self._scan_run(partition.values, segments):
+            for sums in self._scan_run(partition, segments):
                 earlier = dropped.pop(sums.grouping, Diagnostics())
                 yield replace(sums, diagnostics=sums.diagnostics + earlier)
 
@@ -112,12 +113,12 @@ class Scanner:
         return total + sum(most_groups(by) * (_INDEX_BYTES + 4 * len(by)) for by in shared)
 
     def _scan_run(
-        self, values: KeyValues, segments: Sequence[Segment | LargeUnit]
+        self, partition: Partition, segments: Sequence[Segment | LargeUnit]
     ) -> Iterator[ExactAggregates]:
         def parts() -> Iterator[Part]:
             return (part for segment in segments for part in segment.parts())
 
-        rows = sum(segment.rows for segment in segments)
+        values, rows = partition.values, sum(segment.rows for segment in segments)
         groups = ScanGroups(self._scan, values, parts, rows)
         # Each thread has sums of its own for all groups, which must not outweigh the rows.
         size = sum(self._bytes(values, rows, fixed=fixed) for fixed in (False, True))
@@ -126,8 +127,8 @@ class Scanner:
         while len(self._fixed) < threads:
             self._fixed.append(self._fixed_accumulators())
         tasks = [
-            partial(self._add, groups, segments[thread::threads], self._fixed[thread], threads)
-            for thread in range(threads)
+            partial(self._add, groups, partition.cache, segments[at::threads], own, threads)
+            for at, own in enumerate(self._fixed[:threads])
         ]
         accumulators = run_all(tasks)
         for index in list(accumulators[0]):
@@ -142,6 +143,7 @@ class Scanner:
     def _add(
         self,
         groups: ScanGroups,
+        cache: ScanCache | None,
         segments: Sequence[Segment | LargeUnit],
         fixed: dict[int, Accumulator],
         threads: int,
@@ -158,7 +160,7 @@ class Scanner:
         scratch, latest = Scratch(room), LatestPairs(groups.most)
         for segment in segments:
             for block in segment.blocks(rows, scratch, self._scan.limits_rows):
-                stages = Stages(groups, block, latest)
+                stages = Stages(groups, block, latest, cache)
                 for aggregate, indices in self._users.items():
                     aggregate.add_all(
                         [accumulators[index].outputs[aggregate] for index in indices],

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dpfast.engine.arrays import Array
-from dpfast.runtime.jit import kernel, u64
+from dpfast.runtime.jit import Fixed, kernel, u64
 
 
 def bins_of(values: Array, edges: tuple[float, ...]) -> Array:
@@ -58,10 +58,20 @@ def add_amounts(counts: Array, group: Array, amounts: Array) -> None:
 
 
 @kernel
-def add_steps(words: Array, group: Array, steps: Array) -> None:
+def add_by_unit(counts: Array, starts: Array, group: Array, amounts: Array) -> None:
+    for unit in range(len(amounts)):
+        amount = amounts[unit]
+        for i in range(u64(starts[unit]), u64(starts[unit + 1])):
+            counts[group[i]] += amount
+
+
+@kernel
+def add_steps(words: Array, group: Array, steps: Array, fixed_width: Fixed) -> None:
     """Add int64 steps to 128-bit totals, given as a flat array of low and high words."""
-    for i in range(len(group)):
-        at = u64(2) * group[i]
-        low = u64(words[at]) + u64(steps[i])
-        words[at] = low
-        words[at + u64(1)] += (steps[i] >> 63) + (low < u64(steps[i]))
+    width = u64(len(fixed_width))
+    for i in range(u64(len(group))):
+        for cell in range(width):
+            at, step = u64(2) * (width * group[i] + cell), steps[width * i + cell]
+            low = u64(words[at]) + u64(step)
+            words[at] = low
+            words[at + u64(1)] += (step >> 63) + (low < u64(step))

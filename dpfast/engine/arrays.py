@@ -1,11 +1,13 @@
 """NumPy arrays as the engine's kernels want them."""
 
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any, Generic, Self, TypeAlias, TypeVar, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
+Value = TypeVar("Value")
 
 _LARGEST_ARENA = 2**24
 
@@ -17,13 +19,39 @@ def read_only(array: Array) -> Array:
     return view
 
 
+class lazy(Generic[Value]):
+    """`functools.cached_property` without the lock that all threads share before Python 3.12."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute = compute
+
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type) -> Value: ...
+    def __get__(self, instance: object, owner: type) -> Self | Value:
+        if instance is None:
+            return self
+        value = vars(instance)[self._compute.__name__] = self._compute(instance)
+        return value
+
+
 class Scratch:
     """One thread's working arrays. Reusing their memory avoids page faults and cache misses."""
 
-    def __init__(self, largest: int = _LARGEST_ARENA) -> None:
+    def __init__(self, largest: int = _LARGEST_ARENA, size: int = 0) -> None:
         self._largest = largest
-        self._arena = np.empty(0, np.uint8)
+        self._arena = np.empty(size, np.uint8)
         self._used = 0
+
+    @property
+    def nbytes(self) -> int:
+        return len(self._arena)
+
+    @property
+    def is_full(self) -> bool:
+        """Whether new arrays no longer fit, and get memory of their own."""
+        return self._used > len(self._arena)
 
     def __call__(self, size: int, dtype: DTypeLike = np.uint32) -> Array:
         """Return an array of any contents, valid until the next `reset`."""

@@ -11,34 +11,42 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from dpfast.engine.arrays import Array, Scratch
-from dpfast.engine.chunks import UNIT, chunk_rows
+from dpfast.engine.arrays import Array, Scratch, lazy
+from dpfast.engine.chunks import chunk_rows
 from dpfast.engine.content_order import content_hashes, content_names
 from dpfast.engine.reordering import gather
-from dpfast.runtime.jit import kernel
+from dpfast.engine.tuning import TUNING
+from dpfast.runtime.jit import kernel, u64
 
 Value = TypeVar("Value")
 ColumnArrays: TypeAlias = Mapping[str, Array]
-
-# A unit with more rows than both this and a block is streamed.
-LARGE_UNIT = 2**14
 
 
 class Part:
     """Some rows of a block. Columns, and whatever is computed from them, are made once."""
 
-    def __init__(self, size: int, fetch: Callable[[str], Array], scratch: Scratch) -> None:
-        self.size = size
-        self.scratch = scratch
-        self._fetch = fetch
+    def __init__(
+        self,
+        size: int,
+        fetch: Callable[[str], Array],
+        starts: Callable[[], Array],
+        scratch: Scratch,
+    ) -> None:
+        self.size, self.scratch = size, scratch
+        self._fetch, self._starts = fetch, starts
         self._known: dict[Hashable, Any] = {}
 
     @classmethod
     def of(cls, columns: ColumnArrays, size: int) -> "Part":
-        return cls(size, columns.__getitem__, Scratch())
+        """Take all rows as one unit's."""
+        return cls(size, columns.__getitem__, partial(np.array, [0, size], np.uint32), Scratch())
+
+    @lazy
+    def starts(self) -> Array:
+        """The block's unit u has the rows from starts[u] to starts[u + 1], which may be none."""
+        return self._starts()
 
     def column(self, name: str) -> Array:
-        """The column UNIT holds each row's unit, numbered within the block."""
         return self.once(name, lambda: self._fetch(name))
 
     def once(self, name: Hashable, compute: Callable[[], Value]) -> Value:
@@ -56,9 +64,16 @@ class Part:
 class _Subset(Part):
     def __init__(self, whole: Part, places: Array) -> None:
         scratch = whole.scratch
-        super().__init__(
-            len(places), lambda name: gather(whole.column(name), places, scratch), scratch
-        )
+
+        def fetch(name: str) -> Array:
+            return gather(whole.column(name), places, scratch)
+
+        def starts() -> Array:
+            out = scratch(len(whole.starts))
+            _count_before(whole.starts, places, out)
+            return out
+
+        super().__init__(len(places), fetch, starts, scratch)
         self._whole, self._places = whole, places
 
     def take(self, places: Array) -> Part:
@@ -71,7 +86,8 @@ class _Subset(Part):
 class Block:
     """Whole units. A streamed block is one unit, whose parts are made anew in each pass.
 
-    `content` names the columns by which a limit on rows puts them in order.
+    `content` names the columns by which a limit on rows puts them in order. `name` is the same in
+    every scan that cuts this block, or is None.
     """
 
     rows: int
@@ -81,6 +97,7 @@ class Block:
     is_streamed: bool = False
     is_each_row: bool = False
     content: Sequence[str] = ()
+    name: Hashable = None
 
 
 @dataclass(frozen=True)
@@ -92,8 +109,7 @@ class LargeUnit:
     read: Callable[[], Iterable[tuple[ColumnArrays, int]]]
 
     def parts(self) -> Iterator[Part]:
-        for columns, size in self.read():
-            yield Part.of({**columns, UNIT: np.zeros(size, np.uint32)}, size)
+        return (Part.of(columns, size) for columns, size in self.read())
 
     def blocks(self, rows: int, scratch: Scratch, in_order: bool = False) -> Iterator[Block]:
         """Whoever makes a large unit puts its rows in order, if the scan needs that."""
@@ -122,7 +138,8 @@ class Segment:
             for start in range(0, self.rows, rows):
                 scratch.reset()
                 size = min(rows, self.rows - start)
-                part = Part(size, partial(self._fetch, start, start + size, None, scratch), scratch)
+                starts = partial(np.arange, size + 1, dtype=np.uint32)
+                part = Part(size, partial(self._fetch, start, start + size), starts, scratch)
                 hashes = np.broadcast_to(np.uint64(0), size)
                 yield Block(size, hashes, partial(list, [part]), scratch, is_each_row=True)
             return
@@ -132,7 +149,7 @@ class Segment:
             end = np.uint32(min(start + rows, self.rows))
             last = max(first + 1, int(self.starts.searchsorted(end, "right")) - 1)
             stop, hashes = int(self.starts[last]), self.unit_hashes[first:last]
-            if stop - start > max(rows, LARGE_UNIT):
+            if stop - start > max(rows, TUNING.large_unit):
                 order = None
                 if in_order and content:
                     own = [self.columns[name][start:stop] for name in content]
@@ -141,9 +158,10 @@ class Segment:
                 yield from unit.blocks(rows, scratch)
             else:
                 scratch.reset()
-                fetch = partial(self._fetch, start, stop, self.starts[first:last], scratch)
-                part = Part(stop - start, fetch, scratch)
-                yield Block(part.size, hashes, partial(list, [part]), scratch, content=content)
+                starts = partial(np.subtract, self.starts[first : last + 1], np.uint32(start))
+                part = Part(stop - start, partial(self._fetch, start, stop), starts, scratch)
+                parts, name = partial(list, [part]), (id(self), first, last)
+                yield Block(part.size, hashes, parts, scratch, content=content, name=name)
             first = last
 
     def _slices(
@@ -155,24 +173,14 @@ class Segment:
             rows = slice(low, high) if order is None else start + order[low - start : high - start]
             yield {name: column[rows] for name, column in self.columns.items()}, high - low
 
-    def _fetch(
-        self, start: int, stop: int, starts: Array | None, scratch: Scratch, name: str
-    ) -> Array:
-        if name != UNIT:
-            return self.columns[name][start:stop]
-        if starts is None:
-            return np.arange(stop - start, dtype=np.uint32)
-        unit = scratch.zeros(stop - start)
-        _number_units(starts, unit)
-        return unit
+    def _fetch(self, start: int, stop: int, name: str) -> Array:
+        return self.columns[name][start:stop]
 
 
 @kernel
-def _number_units(starts: Array, unit: Array) -> None:
-    """Mark each unit's first row, then add up the marks: no branch depends on a unit's size."""
-    for i in range(1, len(starts)):
-        unit[np.uint32(starts[i] - starts[0])] = 1
-    current = 0
-    for i in range(len(unit)):
-        current += unit[i]
-        unit[i] = current
+def _count_before(starts: Array, places: Array, out: Array) -> None:
+    count = 0
+    for unit in range(len(starts)):
+        while count < len(places) and places[u64(count)] < starts[unit]:
+            count += 1
+        out[unit] = count

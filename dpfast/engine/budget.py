@@ -3,11 +3,8 @@
 import warnings
 from dataclasses import dataclass
 
+from dpfast.engine.tuning import TUNING
 from dpfast.runtime.memory import free_memory, resident_memory
-
-# What is not loaded yet when a job starts: numba's compiler, the reader's buffers, threads.
-RESERVE = 200 * 2**20
-LEAST_ROOM = 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -34,17 +31,17 @@ class MemoryBudget:
 
 def memory_budget(memory_limit: int | None) -> MemoryBudget:
     """`memory_limit` is in bytes, for the whole process."""
-    room = free_memory() - RESERVE
+    room = free_memory() - TUNING.reserve
     if memory_limit is not None:
         resident = resident_memory()
-        room = min(room, memory_limit - resident - RESERVE)
+        room = min(room, memory_limit - resident - TUNING.reserve)
         if memory_limit < resident:
             warnings.warn(
                 f"The memory limit of {memory_limit / 1e6:,.0f} MB is for the whole process, which "
                 f"holds {resident / 1e6:,.0f} MB already. The job will use as little as it can.",
                 stacklevel=2,
             )
-    room = max(room, LEAST_ROOM)
+    room = max(room, TUNING.least_room)
     return MemoryBudget(room * 6 // 10, room // 10)
 
 

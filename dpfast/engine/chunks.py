@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from dpfast.engine.arrays import Array
 from dpfast.engine.batches import compacted, concatenated
+from dpfast.engine.tuning import TUNING
 from dpfast.tables.arrays import scalar, to_numpy
 from dpfast.tables.options import Columns
 from dpfast.tables.source import Source
 from dpfast.tables.transform import Batch, Transform
 
-CHUNK_ROWS = 2**17
 _CHUNK_BYTES = 2**23
 
 # One input column may play several roles, so each role has its own prefix.
@@ -20,7 +20,7 @@ UNIT, KEY, NUMBER, FILTER, ITEM = "unit", "key:", "number:", "filter:", "item:"
 
 
 def chunk_rows(columns: int) -> int:
-    return max(1, min(CHUNK_ROWS, _CHUNK_BYTES // (8 * max(columns, 1))))
+    return max(1, min(TUNING.chunk_rows, _CHUNK_BYTES // (8 * max(columns, 1))))
 
 
 def schema_by_role(columns: Columns, types: Source | Transform) -> pa.Schema:

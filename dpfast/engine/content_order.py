@@ -12,12 +12,15 @@ import numpy as np
 from dpfast.engine.arrays import Array
 from dpfast.engine.chunks import FILTER, ITEM, NUMBER
 from dpfast.engine.encoding.hashing import mixed
+from dpfast.engine.tuning import TUNING
+from dpfast.runtime.jit import kernel
 
 Columns: TypeAlias = Mapping[str, Array]
 # Reads some rows back: their columns, and their number.
 Stored: TypeAlias = Callable[[], tuple[Columns, int]]
 
-_SORTED_AT_ONCE, _WAYS = 2**19, 16
+_WAYS = 16
+_INSERTION_SORT_ROWS = 48
 
 
 def content_names(names: Iterable[str]) -> list[str]:
@@ -31,6 +34,17 @@ def content_hashes(columns: Sequence[Array], unit_hashes: Array) -> Array:
         words = column.view(np.uint64) if column.itemsize == 8 else column
         mixed(hashes + words, np.uint64(0), hashes)
     return hashes
+
+
+def content_order(columns: Sequence[Array], starts: Array, unit_hashes: Array) -> Array:
+    """Return all rows, each unit's in order. Unit u has those from starts[u] to starts[u + 1]."""
+    sizes = starts[1:] - starts[:-1]
+    hashes = content_hashes(columns, np.repeat(unit_hashes, sizes))
+    if sizes.max(initial=0) > _INSERTION_SORT_ROWS:
+        return np.argsort(hashes)
+    order = np.empty(len(hashes), np.int64)
+    _insertion_sort(starts, hashes, order)
+    return order
 
 
 def sorted_by_content(
@@ -47,7 +61,7 @@ def sorted_by_content(
     lows, highs, sizes = zip(*ranges, strict=True) if ranges else ((0,), (0,), (0,))
     if min(lows) == max(highs):
         yield from parts
-    elif sum(sizes) <= _SORTED_AT_ONCE:
+    elif sum(sizes) <= TUNING.sorted_at_once:
         columns, all_hashes = zip(*hashed(), strict=True)
         order = np.argsort(np.concatenate(all_hashes))
         whole = {name: np.concatenate([c[name] for c in columns])[order] for name in columns[0]}
@@ -62,3 +76,15 @@ def sorted_by_content(
                 pieces[way].append(store({name: own[name][rows] for name in own}, len(rows)))
         for piece in pieces:
             yield from sorted_by_content(piece, unit_hash, store)
+
+
+@kernel
+def _insertion_sort(starts: Array, hashes: Array, order: Array) -> None:
+    for unit in range(len(starts) - 1):
+        start = np.int64(starts[unit])
+        for i in range(start, np.int64(starts[unit + 1])):
+            at = i
+            while at > start and hashes[order[at - 1]] > hashes[i]:
+                order[at] = order[at - 1]
+                at -= 1
+            order[at] = i

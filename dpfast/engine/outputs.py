@@ -1,5 +1,6 @@
 """The dense outputs of aggregates. They hold integers, so they add up the same in any order."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -63,6 +64,12 @@ class Counts(Output):
         else:
             arithmetic.add_amounts(self.values.reshape(-1), cells, amounts)
 
+    def add_by_unit(self, starts: Array, cells: Array, amounts: Array) -> None:
+        """Add unit u's int64 amount to each of its cells, from starts[u] to starts[u + 1]."""
+        from dpfast.engine import arithmetic
+
+        arithmetic.add_by_unit(self.values.reshape(-1), starts, cells, amounts)
+
     def add_present(self, cells: Array, values: Array) -> None:
         """Add 1 for each value that is not NaN."""
         from dpfast.engine import arithmetic
@@ -111,10 +118,11 @@ class Int128Array(Output):
         return cls(np.zeros((*shape, 2), np.int64))
 
     def add(self, cells: Array, amounts: Array) -> None:
-        """Add an int64 amount for each entry of `cells`."""
+        """Add an int64 amount to each of these cells, or a row of amounts to each of these rows."""
         from dpfast.engine import arithmetic
 
-        arithmetic.add_steps(self.words.reshape(-1), cells, amounts)
+        width = (0,) * math.prod(amounts.shape[1:])
+        arithmetic.add_steps(self.words.reshape(-1), cells, amounts.reshape(-1), width)
 
     def to_ints(self) -> NDArray[np.object_]:
         """Return Python integers."""

@@ -13,6 +13,7 @@ import pyarrow as pa
 from dpfast.engine.arrays import Array, Scratch
 from dpfast.engine.batches import indices_of, is_dictionary, nulls_of
 from dpfast.engine.blocks import LargeUnit, Segment
+from dpfast.engine.cache import ScanCache
 from dpfast.engine.chunks import FILTER, ITEM, KEY, NUMBER, UNIT, numbers_of
 from dpfast.engine.encoding.dictionary import Dictionary
 from dpfast.engine.encoding.groups import KeyValues
@@ -21,12 +22,16 @@ from dpfast.engine.encoding.keys import encode_column
 from dpfast.engine.encoding.words import Words, value_arrays
 from dpfast.engine.exact import Diagnostics
 from dpfast.engine.reordering import buckets_of, gather, scatter, sort_places
+from dpfast.engine.tuning import TUNING
 from dpfast.runtime.threads import share_out
 from dpfast.tables.arrays import to_numpy
 
-PIECE_ROWS = 100_000
 MAX_PIECES = 4096
 MAX_ROWS = 2**30  # Rows and groups are numbered in 31 bits.
+# A unit's start and hash.
+_UNIT_BYTES = 12
+# What the cache may take for each row beyond the first pass. Unused pages cost nothing.
+_EXTRA_CACHE_BYTES = 8
 
 _DTYPES = {KEY: np.uint32, FILTER: np.uint32, NUMBER: np.float64, ITEM: np.uint64}
 
@@ -39,6 +44,7 @@ class Partition:
     segments: Sequence[Segment | LargeUnit]
     # For each grouping, the counts of any rows that `max_groups` has dropped already.
     dropped: Sequence[Diagnostics] = ()
+    cache: ScanCache | None = None
 
 
 @dataclass(frozen=True)
@@ -49,12 +55,16 @@ class _Pieces:
     tails: Array
     columns: dict[str, Array]
     runs: Array
+    memory: Scratch
 
 
 def partitioned(
-    chunks: list[pa.RecordBatch], schema: pa.Schema, secret: bytes, threads: int
+    chunks: list[pa.RecordBatch], schema: pa.Schema, secret: bytes, threads: int, room: int = 0
 ) -> Partition:
-    """Every row must have a unit, if there is that column. `chunks` is emptied, to free them."""
+    """Every row must have a unit, if there is that column. `chunks` is emptied, to free them.
+
+    The partition has a cache if that and the rows fit in `room` bytes.
+    """
     keys = {
         field.name: encode_column([chunk[field.name] for chunk in chunks], field.type, threads)
         for field in schema
@@ -78,7 +88,13 @@ def partitioned(
     pieces = _sort_by_piece([chunk[UNIT] for chunk in chunks], names, encoded, secret, threads)
     chunks.clear()
     keys.clear()
-    return Partition(values, _sort_by_unit(pieces, threads))
+    segments = _sort_by_unit(pieces, threads)
+    # The cache takes over the first pass's memory, whose pages are mapped already.
+    held = sum(own.nbytes for own in (*values.values(), *pieces.columns.values(), pieces.memory))
+    if held + _UNIT_BYTES * len(pieces.hashes) > room:
+        return Partition(values, segments)
+    pieces.memory.reset()
+    return Partition(values, segments, cache=ScanCache(pieces.memory))
 
 
 def stored_form(name: str, column: pa.Array, secret: bytes) -> Array:
@@ -103,12 +119,17 @@ def _sort_by_piece(
     words = Words(arrays, seed_for(secret, "unit"), keep_nulls=False)
     starts = np.cumsum([0, *map(len, ids)]).tolist()
     rows = starts[-1]
-    count = min(rows // PIECE_ROWS + 1, MAX_PIECES)
+    count = min(rows // TUNING.piece_rows + 1, MAX_PIECES)
+    dtypes = {name: np.dtype(_DTYPES[name[: name.index(":") + 1]]) for name in names}
+    row_bytes = 8 + 8 * words.width + sum(dtype.itemsize for dtype in dtypes.values())
+    size = (rows + 64) * (row_bytes + _EXTRA_CACHE_BYTES)
+    memory = Scratch(size, size)
     pieces = _Pieces(
-        np.empty(rows, np.uint64),
-        np.empty((words.width, rows), np.uint64),
-        {name: np.empty(rows, _DTYPES[name[: name.index(":") + 1]]) for name in names},
+        memory(rows, np.uint64),
+        memory(words.width * rows, np.uint64).reshape(words.width, rows),
+        {name: memory(rows, dtype) for name, dtype in dtypes.items()},
         np.empty((count, len(ids), 2), np.uint32),
+        memory,
     )
 
     def sort_chunks(run: range) -> None:
@@ -139,18 +160,26 @@ def _sort_by_unit(pieces: _Pieces, threads: int) -> list[Segment]:
     starts = np.cumsum([0, *sizes]).tolist()
     columns = {name: np.empty_like(column) for name, column in pieces.columns.items()}
 
-    def sort_pieces(run: range) -> list[Segment]:
+    step = TUNING.pieces_per_segment
+
+    def sort_segments(run: range) -> list[Segment]:
         units, scratch, segments = Dictionary(len(pieces.tails)), Scratch(), []
-        for piece in filter(sizes.__getitem__, run):
-            scratch.reset()
-            units.clear()
-            places, runs = scratch(sizes[piece]), pieces.runs[piece]
-            units.encode(pieces.hashes, pieces.tails, places, runs)
-            edges = sort_places(places, units.size)
-            own = {name: out[starts[piece] : starts[piece + 1]] for name, out in columns.items()}
-            for name, out in own.items():
-                scatter(pieces.columns[name], places, out, runs)
-            segments.append(Segment(sizes[piece], own, edges, units.hashes[: units.size].copy()))
+        for first in range(run.start * step, run.stop * step, step):
+            last, edges, hashes = min(first + step, len(sizes)), [np.zeros(1, np.uint32)], []
+            for piece in range(first, last):
+                scratch.reset()
+                units.clear()
+                places, runs = scratch(sizes[piece]), pieces.runs[piece]
+                units.encode(pieces.hashes, pieces.tails, places, runs)
+                offset = np.uint32(starts[piece] - starts[first])
+                edges.append(sort_places(places, units.size)[1:] + offset)
+                hashes.append(units.hashes[: units.size].copy())
+                for name, out in columns.items():
+                    scatter(pieces.columns[name], places, out[starts[piece] :], runs)
+            if size := starts[last] - starts[first]:
+                own = {name: out[starts[first] : starts[last]] for name, out in columns.items()}
+                segments.append(Segment(size, own, np.concatenate(edges), np.concatenate(hashes)))
         return segments
 
-    return [segment for run in share_out(sort_pieces, len(sizes), threads) for segment in run]
+    runs = share_out(sort_segments, -(-len(sizes) // step), threads)
+    return [segment for run in runs for segment in run]

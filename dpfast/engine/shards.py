@@ -16,8 +16,7 @@ from dpfast.engine.exact import ExactAggregates
 from dpfast.engine.merging import in_shards, merged
 from dpfast.engine.partition import Partition
 from dpfast.engine.spec import ScanSpec
-
-SHARDS = 64
+from dpfast.engine.tuning import TUNING
 
 
 def final_shards(
@@ -102,11 +101,11 @@ class _Waiting:
                 held[:] = [merged(held, self._threads)]
                 self._sizes[index] = held[0].nbytes
             if 2 * self._sizes[index] > share:
-                self._spilled[index] = [[] for _ in range(SHARDS)]
+                self._spilled[index] = [[] for _ in range(TUNING.shards)]
         while index in self._spilled and held:
             self._spill = self._spill or self._cleanup.enter_context(Spill())
             self._sizes[index] = 0
-            for shard, data in packed_shards(held.pop(), self._secret, SHARDS):
+            for shard, data in packed_shards(held.pop(), self._secret, TUNING.shards):
                 self._spilled[index][shard].append(self._spill.write(data))
 
     def shards(self, index: int) -> Iterator[ExactAggregates]:

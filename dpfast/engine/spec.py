@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import pyarrow as pa
 
@@ -39,6 +39,8 @@ class AggregateSpec(ABC, Generic[Out]):
     """One exact statistic. A subclass is a frozen dataclass; equal ones are computed once."""
 
     limits: Limits = field(default=Limits(), kw_only=True)
+    # Whether another scan of the same groups usually follows, so that the cache pays.
+    is_probe: ClassVar[bool] = False
 
     @abstractmethod
     def zeros(self, groups: int) -> Out:

@@ -1,16 +1,18 @@
 import pytest
 
-from dpfast.engine import blocks, chunks, partition, shards
-from dpfast.engine.backends import buckets, memory
-from dpfast.engine.budget import MemoryBudget
+from dpfast.engine.tuning import TUNING
 from tests.engine.plain import results_of
+
+
+def tune(patch, **values):
+    for name, value in values.items():
+        patch.setattr(TUNING, name, value)
 
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    """Let a few thousand rows take the paths of many chunks and many pieces."""
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", 256)
-    monkeypatch.setattr(partition, "PIECE_ROWS", 500)
+    """Let a few thousand rows take the paths of many chunks, pieces and segments."""
+    tune(monkeypatch, chunk_rows=256, piece_rows=250, pieces_per_segment=2, sorted_at_once=100)
 
 
 @pytest.fixture
@@ -19,10 +21,7 @@ def on_disk(monkeypatch, small_pieces):
 
     def run(job, table, results=results_of, **options):
         with monkeypatch.context() as patch:
-            patch.setattr(memory, "memory_budget", lambda _: MemoryBudget(100_000, 20_000))
-            patch.setattr(shards, "SHARDS", 4)
-            patch.setattr(buckets, "BUCKETS", 8)
-            patch.setattr(blocks, "LARGE_UNIT", 0)
+            tune(patch, reserve=2**62, least_room=167_000, shards=4, buckets=8, large_unit=0)
             return results(job, table, **options)
 
     return run

@@ -1,6 +1,7 @@
 """A unit's sums depend on the multiset of its rows, and on nothing else."""
 
 from fractions import Fraction
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +10,9 @@ import pytest
 from dpfast.core.aggregates.distinct import DistinctItems
 from dpfast.core.aggregates.octaves import Concentration, SizeHistogram
 from dpfast.core.aggregates.scaled import NormBound, ScaledBins, ScaledSums
+from dpfast.core.bounding import pair_sums
 from dpfast.core.bounding.quantities import Residual, RowCount, UnitValue, ValueSum
-from dpfast.engine import content_order, pair_sums
+from dpfast.engine.arrays import Scratch, read_only
 from dpfast.engine.bounding import rows
 from dpfast.engine.outputs import Several
 from dpfast.engine.spec import Grouping, Limits, ScanSpec
@@ -69,17 +71,17 @@ def shuffled(table, seed):
 
 @pytest.mark.parametrize("limits", [Limits(), Limits(2, 3), Limits(None, 2)], ids=str)
 @pytest.mark.parametrize("seed", range(2))
-def test_order_threads_and_memory_change_no_sum(seed, limits, on_disk, monkeypatch):
-    monkeypatch.setattr(content_order, "_SORTED_AT_ONCE", 100)
+def test_order_threads_and_memory_change_no_sum(seed, limits, on_disk):
     table, job = rows_and_job(seed, limits)
     expected = exact_sums(results_of, job, table)
     assert exact_sums(results_of, job, shuffled(table, 1), threads=2) == expected
     assert exact_sums(on_disk, job, shuffled(table, 2)) == expected
 
 
-def as_floats(parts, sizes, term, with_gross):
-    net = sum(np.bincount(pair, np.nan_to_num(x), len(sizes)) for pair, x in parts())
-    return net, np.abs(net)
+def as_floats(block, column, term, with_gross):
+    size = len(block.pairs.group)
+    net = sum(np.bincount(r.pair, np.nan_to_num(r.numbers(column)), size) for r in block.rows())
+    return net, net
 
 
 def as_they_came(self, own, is_kept):
@@ -103,6 +105,9 @@ def test_a_planted_dependence_on_order_is_caught(fault, limits, monkeypatch):
 def test_a_pairs_sum_is_as_near_as_floats_would_be(scale):
     values = np.random.default_rng(0).normal(size=500) * scale
     pair, term = np.zeros(500, np.uint32), (-1e100, 1e100, 0.0, False)
-    net, gross = pair_sums.pair_sums(lambda: [(pair, values)], np.array([500]), term, True)
+    block = mock.Mock(scratch=Scratch(), lasting=np.empty)
+    block.pairs.group, block.pairs.rows = pair[:1], np.array([500])
+    block.rows = lambda: [mock.Mock(pair=pair, numbers=lambda _: read_only(values))]
+    net, gross = pair_sums.pair_sums(block, "x", term, True)
     exact = [float(sum(map(Fraction, terms))) for terms in (values, np.abs(values))]
     assert [net[0], gross[0]] == pytest.approx(exact, rel=1e-13, abs=0)

@@ -13,8 +13,6 @@ from dpfast.core.aggregates.counts import FULL_WEIGHT
 from dpfast.core.aggregates.totals import Total
 from dpfast.engine.arrays import Scratch
 from dpfast.engine.bounding.groups import choose_groups
-from dpfast.engine.bounding.pairs import FEW_GROUPS, _lowest_rows
-from dpfast.engine.contributions import Pairs
 from dpfast.engine.grid import Grid
 from tests.engine.plain import (
     EVERYTHING,
@@ -67,25 +65,15 @@ def test_a_unit_adds_its_own_bounded_term_whoever_else_is_there(rows, groups, ea
 
 
 @given(
-    st.lists(st.lists(st.integers(0, 30), min_size=1, max_size=40), max_size=5), st.integers(1, 20)
+    st.lists(st.lists(st.integers(0, 30) | st.integers(0, 2**63 - 1), max_size=40), max_size=5),
+    st.integers(1, 4) | st.integers(1, 20),
 )
 def test_the_lowest_ranks_are_chosen_and_ties_never_pass_the_limit(units, limit):
     starts = np.cumsum([0, *map(len, units)], dtype=np.uint32)
-    owner = np.repeat(np.arange(len(units), dtype=np.uint32), np.diff(starts))
     ranks = np.array([rank for unit in units for rank in unit], np.uint64)
-    chosen, *_ = choose_groups(Pairs(starts, owner, owner, owner), ranks, limit, Scratch())
+    chosen, _ = choose_groups(starts, ranks, limit, Scratch())
     fits = [sum(other <= rank for other in unit) <= limit for unit in units for rank in unit]
     assert chosen.tolist() == np.flatnonzero(fits).tolist()
-
-
-@given(st.lists(st.lists(st.integers(0, 8), max_size=20), max_size=5), st.integers(1, FEW_GROUPS))
-def test_rows_are_dropped_early_only_above_their_units_lowest_ranks(units, limit):
-    owner = np.repeat(np.arange(len(units), dtype=np.uint32), list(map(len, units)) or 0)
-    ranks = np.array([rank for unit in units for rank in unit], np.uint64)
-    places = np.empty_like(owner)
-    count = _lowest_rows(owner, ranks, limit, np.empty(len(units), np.uint64), places)
-    fits = [rank in sorted(set(unit))[:limit] for unit in units for rank in unit]
-    assert places[:count].tolist() == np.flatnonzero(fits).tolist()
 
 
 def looks_uniform(subsets, size, taken):

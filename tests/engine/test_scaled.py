@@ -17,7 +17,7 @@ from dpfast.core.aggregates.octaves import (
     no_sizes,
 )
 from dpfast.core.aggregates.scaled import NormBound, ScaledBins, ScaledSums
-from dpfast.core.bounding.norm import rounded_within
+from dpfast.core.bounding.norm import shrink_to_norm
 from dpfast.core.bounding.quantities import RowCount, ValueSum
 from tests.engine.plain import job_of, results_of
 
@@ -121,15 +121,20 @@ def test_bins_share_out_a_scaled_count():
 
 
 @given(
-    cells=st.lists(st.floats() | st.floats(-(2.0**21), 2.0**21), min_size=2, max_size=12),
+    cells=st.lists(st.integers(-(2**63), 2**63 - 1) | st.integers(-(2**21), 2**21), max_size=40),
     steps=st.sampled_from([2**10, 2**20, 2**31, 2**52]),
     l2=st.booleans(),
 )
-def test_any_floats_are_rounded_to_within_the_norm(cells, steps, l2):
-    proposed = np.array(cells[: len(cells) // 2 * 2]).reshape(2, -1)
-    starts = np.array([0, proposed.shape[1]], np.uint32)
-    whole = rounded_within(starts, proposed, steps, l2).astype(object)
-    assert (abs(whole) ** (1 + l2)).sum() <= steps ** (1 + l2)
+def test_any_integers_are_shrunk_to_within_the_norm(cells, steps, l2):
+    def fits(rows):
+        return (abs(rows.astype(object)) ** (1 + l2)).sum() <= steps ** (1 + l2)
+
+    proposed = np.array(cells[: len(cells) // 2 * 2], np.int64).reshape(-1, 2)
+    whole = proposed.copy()
+    shrink_to_norm(np.array([0, len(whole)], np.uint32), whole, steps, l2)
+    assert fits(whole)
+    if fits(2 * proposed.astype(object)):
+        assert (whole == proposed).all()
 
 
 @pytest.mark.parametrize("l2", [False, True])

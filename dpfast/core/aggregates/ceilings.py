@@ -20,9 +20,8 @@ class WeightUpTo(AggregateSpec[Counts]):
         return Counts.zeros(groups)
 
     def add(self, out: Counts, block: Contributions) -> None:
-        groups = np.diff(block.pairs.starts)
-        weights = np.array([0, *self.weights], np.int64)[groups]
-        out.add(block.pairs.group, np.repeat(weights, groups))
+        pairs, weights = block.pairs, np.array([0, *self.weights], np.int64)
+        out.add_by_unit(pairs.starts, pairs.group, weights.take(pairs.per_unit))
 
 
 def under_ceilings(weights: tuple[int, ...]) -> tuple[WeightUpTo, ...]:

@@ -56,9 +56,9 @@ class SelectionWeight(_Count):
     """
 
     def add(self, out: Counts, block: Contributions) -> None:
-        groups = np.diff(block.pairs.starts)
-        weights = _selection_weights(int(groups.max(initial=0)).bit_length())[groups]
-        out.add(block.pairs.group, np.repeat(weights, groups))
+        pairs = block.pairs
+        weights = _selection_weights(int(pairs.per_unit.max(initial=0)).bit_length())
+        out.add_by_unit(pairs.starts, pairs.group, weights.take(pairs.per_unit))
 
 
 @lru_cache(maxsize=16)

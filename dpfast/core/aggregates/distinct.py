@@ -37,9 +37,7 @@ class DistinctItems(AggregateSpec[ItemSets]):
         return ENTRY_BYTES * rows
 
     def add(self, out: ItemSets, block: Contributions) -> None:
-        from dpfast.core.bounding.norm import norms_of
-
-        sizes = norms_of(block.pairs, RowCount().amounts(block)).l1
+        sizes = RowCount().norms(block).l1
         counts = (sizes <= self.most_rows)[block.pairs.unit]
         # Each unit ranks the items in an order of its own, so that units name different ones.
         masks = block.unit_hashes[block.pairs.unit]

@@ -30,14 +30,13 @@ class SizeHistogram(AggregateSpec[Histogram]):
 
     quantity: Quantity
     above: float = 0.0
+    is_probe = True
 
     def zeros(self, groups: int) -> Histogram:
         return no_sizes()
 
     def add(self, out: Histogram, block: Contributions) -> None:
-        from dpfast.core.bounding.norm import norms_of
-
-        norms = norms_of(block.pairs, self.quantity.amounts(block))
+        norms = self.quantity.norms(block)
         add_sizes(out, np.where(norms.l1 > self.above, norms.l1, 0), norms.net)
 
 
@@ -57,12 +56,10 @@ class Concentration(AggregateSpec[Histogram]):
         return Histogram.zeros(1)
 
     def add(self, out: Histogram, block: Contributions) -> None:
-        from dpfast.core.bounding.norm import norms_of
-
         counted = block.unit_hashes <= np.uint64((2**64 - 1) >> self.thinning)
         if not counted.any():
             return
-        l1, l2, _ = norms_of(block.pairs, self.quantity.amounts(block))
+        l1, l2, _ = self.quantity.norms(block)
         terms = (2 * l2 - l1) / np.maximum(l1, self.bound) * FULL_WEIGHT * counted
         out.values += terms.astype(np.int64).clip(-FULL_WEIGHT, FULL_WEIGHT).sum()
 

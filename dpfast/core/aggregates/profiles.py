@@ -63,11 +63,11 @@ class UnitTotalProfile(_ColumnProfile):
     """FULL_WEIGHT // m for each kept group, in the bin of the sum of its rows."""
 
     def add(self, out: Histogram, block: Contributions) -> None:
-        totals = ValueSum(self.column).amounts(block).net
+        totals = ValueSum(self.column).amounts(block).net.copy()
         totals[pair_counts(block, self.column) == 0] = np.nan
         self._add_values(out, totals, FULL_WEIGHT // _groups_of_owner(block.pairs))
 
 
 def _groups_of_owner(pairs: Pairs) -> Array:
     """Return m for each pair."""
-    return np.asarray(np.diff(pairs.starts).astype(np.int64)[pairs.unit])
+    return np.asarray(pairs.per_unit.astype(np.int64)[pairs.unit])

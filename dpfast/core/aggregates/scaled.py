@@ -43,8 +43,7 @@ class Scaled(Quantity):
 
     def amounts(self, block: Contributions) -> Amounts:
         factor = _Scaling(self.by, [block], l2=False).factors[block.pairs.unit]
-        net, gross = self.quantity.amounts(block)
-        return Amounts(net * factor, gross * factor)
+        return Amounts(*(each * factor for each in self.quantity.amounts(block)))
 
 
 @dataclass(frozen=True)
@@ -84,15 +83,15 @@ class ScaledSums(AggregateSpec[Several]):
         return Several([self._no_cells(groups), *(part for tail in tails for part in tail)])
 
     def add_all(self, outs: Sequence[Several], blocks: Sequence[Contributions]) -> None:
-        from dpfast.core.bounding.norm import rounded_within
+        from dpfast.core.bounding.norm import shrink_to_norm
 
         scalings = [_Scaling(bound, blocks, self.l2) for bound in self.bounds]
         in_tail = np.logical_or.reduce([scaling.is_large for scaling in scalings])
         for scaling in scalings:
             scaling.factors[in_tail] = 0
         for index, (out, block) in enumerate(zip(outs, blocks, strict=True)):
-            cells = self._proposed(scalings, index, block.pairs.unit)
-            whole = rounded_within(block.pairs.starts, cells, self.steps, self.l2)
+            whole = self._proposed(scalings, index, block)
+            shrink_to_norm(block.pairs.starts, whole, self.steps, self.l2)
             self._add_cells(out.parts[0], block, whole)
         if in_tail.any():
             self._add_tails(outs, blocks, scalings, np.flatnonzero(in_tail))
@@ -104,7 +103,7 @@ class ScaledSums(AggregateSpec[Several]):
         scalings: Sequence["_Scaling"],
         units: Array,
     ) -> None:
-        from dpfast.core.bounding.norm import rounded_within
+        from dpfast.core.bounding.norm import shrink_to_norm
 
         for place, scaling in enumerate(scalings):
             histogram, sizes = outs[0].parts[1 + 2 * place], scaling.sizes[units]
@@ -112,34 +111,35 @@ class ScaledSums(AggregateSpec[Several]):
             add_sizes(histogram, sizes, scaling.totals[units])
             weights = level_weights(sizes, scaling.bound.tail, self.levels)
             weights *= FULL_WEIGHT / 2 / np.maximum(sizes, 2.0**-960)
-            for out, block, (net, gross) in zip(outs, blocks, scaling.amounts, strict=True):
+            for out, block, amounts in zip(outs, blocks, scaling.amounts, strict=True):
                 firsts = block.pairs.starts[units].astype(np.int64)
                 counts = block.pairs.starts[units + 1] - firsts
                 starts = np.append(0, counts.cumsum())
                 pairs = np.repeat(firsts - starts[:-1], counts) + np.arange(starts[-1])
-                own = np.repeat(weights, counts, axis=1)
-                cells = np.vstack([own * (gross[pairs] + sign * net[pairs]) for sign in (1, -1)])
-                whole = rounded_within(starts.astype(np.uint32), cells, FULL_WEIGHT, self.l2)
+                own = np.repeat(weights.T, counts, axis=0)
+                net, gross = amounts.net[pairs, None], np.abs(amounts.signed_gross[pairs, None])
+                cells = np.hstack([own * (gross + net), own * (gross - net)])
+                whole = np.ascontiguousarray(cells.clip(0, FULL_WEIGHT), np.int64)
+                shrink_to_norm(starts.astype(np.uint32), whole, FULL_WEIGHT, self.l2)
                 table = out.parts[2 + 2 * place]
                 assert isinstance(table, Cells)
                 self._add_tail_cells(table, block, pairs, whole)
 
     def _add_tail_cells(self, out: Cells, block: Contributions, pairs: Array, whole: Array) -> None:
-        cell, at = np.nonzero(whole)
-        out.add(block.pairs.group[pairs[at]], cell, whole[cell, at])
+        at, cell = np.nonzero(whole)
+        out.add(block.pairs.group[pairs[at]], cell, whole[at, cell])
 
-    def _proposed(self, scalings: list["_Scaling"], index: int, unit: Array) -> Array:
+    def _proposed(self, scalings: list["_Scaling"], index: int, block: Contributions) -> Array:
+        from dpfast.core.bounding.norm import scale_one, scale_two
+
         parts = []
         for scaling in scalings:
-            net, gross = scaling.amounts[index]
+            amounts = scaling.amounts[index]
             in_steps = scaling.factors / scaling.bound.norms[index] * (self.steps / self.width)
-            factor = in_steps.take(unit)
-            parts += [gross * factor, net * factor] if self.signs_apart else [net * factor]
-        if len(parts) == 1:
-            return parts[0][np.newaxis]
-        cells = np.empty((2, len(unit)))
-        np.add(parts[0], parts[1], out=cells[0])
-        np.subtract(parts[0], parts[1], out=cells[1])
+            parts += [amounts.gross, in_steps] if self.signs_apart else []
+            parts += [amounts.net, in_steps]
+        cells = block.scratch(len(block.pairs.group) * self.width, np.int64).reshape(-1, self.width)
+        (scale_one if self.width == 1 else scale_two)(block.pairs.starts, *parts, cells)
         return cells
 
     def _no_cells(self, groups: int) -> Output:
@@ -147,9 +147,7 @@ class ScaledSums(AggregateSpec[Several]):
 
     def _add_cells(self, out: Output, block: Contributions, whole: Array) -> None:
         assert isinstance(out, Int128Array)
-        first = block.pairs.group * np.uint32(self.width)
-        for cell, amounts in enumerate(whole):
-            out.add(first + np.uint32(cell), amounts)
+        out.add(block.pairs.group, whole)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,7 +171,7 @@ class ScaledBins(ScaledSums):
         from dpfast.engine.arithmetic import bins_of
 
         assert isinstance(out, Cells)
-        shares = np.abs(whole[0]) // np.maximum(pair_counts(block, self.column), 1)
+        shares = np.abs(whole[:, 0]) // np.maximum(pair_counts(block, self.column), 1)
         for rows in block.rows():
             out.add(rows.group, bins_of(rows.numbers(self.column), self.edges), shares[rows.pair])
 
@@ -181,7 +179,7 @@ class ScaledBins(ScaledSums):
         """Counts have no negative part, so the table has only the levels of the first sign."""
         from dpfast.engine.arithmetic import bins_of
 
-        shares = np.abs(whole) // np.maximum(pair_counts(block, self.column)[pairs], 1)
+        shares = np.abs(whole.T) // np.maximum(pair_counts(block, self.column)[pairs], 1)
         places = np.full(len(block.pairs.group), -1)
         places[pairs] = np.arange(len(pairs))
         for rows in block.rows():
@@ -209,18 +207,14 @@ class _Scaling:
     """Each unit's factor under one bound, and whether it is too large for that bound."""
 
     def __init__(self, bound: NormBound, blocks: Sequence[Contributions], l2: bool) -> None:
-        from dpfast.core.bounding.norm import l2_norms, norms_of
-
         self.bound = bound
         self.amounts = [bound.quantity.amounts(block) for block in blocks]
         self.factors = np.ones(blocks[0].units)
         if bound.follows:
             self.factors = _Scaling(bound.follows, blocks, l2).factors
-        self.sizes, first_l2, self.totals = norms_of(blocks[0].pairs, self.amounts[0])
+        self.sizes, _, self.totals = bound.quantity.norms(blocks[0])
         self.is_large = self.sizes * self.factors > bound.tail
-        for index, (block, limit) in enumerate(zip(blocks, bound.norms, strict=True)):
+        for block, limit in zip(blocks, bound.norms, strict=True):
             # The gross amounts add up over groups, so the L1 norm is the same in every grouping.
-            norm = first_l2 if l2 else self.sizes
-            if l2 and index:
-                norm = l2_norms(block.pairs, self.amounts[index].gross, self.sizes)
+            norm = bound.quantity.norms(block).l2 if l2 else self.sizes
             np.minimum(self.factors, limit / np.maximum(norm, limit), out=self.factors)

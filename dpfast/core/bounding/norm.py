@@ -1,19 +1,17 @@
 """Bound a unit by scaling its whole vector down to a norm, instead of dropping its rows.
 
-Floats only propose a factor. `rounded_within` then rounds toward zero and checks the norm in
-integers, and that check alone is the proof of the sensitivity.
+Floats only propose a unit's integers. `shrink_to_norm` then checks their norm exactly, and that
+check alone is the proof of the sensitivity.
 
 The order of a unit's pairs may depend on other units, and a float sum depends on its order. So
 every sum over pairs here is of integers, and a unit's result depends on its own rows alone.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from dpfast.engine.arrays import Array
-from dpfast.engine.contributions import Pairs
 from dpfast.runtime.jit import kernel, u64
 
 _FRACTION_BITS = 31  # With fewer than 2**31 pairs, a sum of such fractions fits an int64.
@@ -22,38 +20,37 @@ _SATURATED = 2**62
 _EXPONENT_BITS = 0x7FF << 52
 
 
-class Norms(NamedTuple):
-    """Each unit's norms of its gross amounts, slightly rounded up, and its net total."""
+def shrink_to_norm(starts: Array, cells: Array, steps: int, l2: bool) -> None:
+    """Shrink int64 cells, a row for each pair, until each unit's norm is at most `steps`.
 
-    l1: Array
-    l2: Array
-    net: Array
-
-
-def norms_of(pairs: Pairs, amounts: tuple[Array, Array]) -> Norms:
-    """`amounts` are each pair's net and gross amount."""
-    (net, gross), out = amounts, np.empty((3, len(pairs.starts) - 1))
-    _find_norms(pairs.starts, net, gross, out)
-    return Norms(*out)
-
-
-def l2_norms(pairs: Pairs, gross: Array, l1: Array) -> Array:
-    """Like `norms_of(...).l2`, but quicker where the L1 norms are known already."""
-    squares, scale = np.zeros(len(l1), np.int64), np.maximum(l1, 2.0**-960)
-    _add_squares(pairs.unit, gross, 1 / scale, squares)
-    return np.asarray(np.sqrt(squares * 2.0**-_FRACTION_BITS) * scale)
-
-
-def rounded_within(starts: Array, cells: Array, steps: int, l2: bool) -> Array:
-    """Return int64 cells, with a row for each of `cells` and a column for each pair.
-
-    Whatever the floats are, each unit's integers have an L1 norm or, with `l2`, an L2 norm of at
-    most `steps`, which is a power of two.
+    The norm is L1 or, with `l2`, L2. `steps` is a power of two up to 2**52.
     """
     shift = max(steps.bit_length() - _L2_STEPS.bit_length(), 0) if l2 else 0
-    out = np.empty(cells.shape, np.int64)
-    _round_within(starts, cells, float(steps), (steps >> shift) ** (1 + l2), l2, shift, out)
-    return out
+    limit = (steps >> shift) ** (1 + l2)
+    _shrink(starts, cells, limit, l2, shift)
+
+
+@kernel
+def scale_one(starts: Array, amounts: Array, factors: Array, out: Array) -> None:
+    """Propose one cell for each pair: its amount times its unit's factor."""
+    for unit in range(len(factors)):
+        factor = factors[unit]
+        for i in range(u64(starts[unit]), u64(starts[unit + 1])):
+            out[i, 0] = _truncated(amounts[i] * factor)
+
+
+@kernel
+def scale_two(
+    starts: Array, a: Array, a_factors: Array, b: Array, b_factors: Array, out: Array
+) -> None:
+    """Propose two cells for each pair: the sum and the difference of two scaled amounts."""
+    cells = out.reshape(-1)
+    for unit in range(len(a_factors)):
+        for_a, for_b = a_factors[unit], b_factors[unit]
+        for i in range(u64(starts[unit]), u64(starts[unit + 1])):
+            first, second = a[i] * for_a, b[i] * for_b
+            cells[u64(2) * i] = _truncated(first + second)
+            cells[u64(2) * i + u64(1)] = _truncated(first - second)
 
 
 @kernel
@@ -77,18 +74,19 @@ def add_by_size(sizes: Array, totals: Array, first: int, full: int, out: Array) 
 
 
 @kernel
-def _find_norms(starts: Array, net: Array, gross: Array, out: Array) -> None:
+def find_norms(starts: Array, net: Array, gross: Array, out: Array) -> None:
+    """Write the three rows of `Norms`."""
     for unit in range(len(starts) - 1):
         start, stop = u64(starts[unit]), u64(starts[unit + 1])
         largest = 2.0**-960
         for i in range(start, stop):
-            largest = max(largest, gross[i])
+            largest = max(largest, abs(gross[i]))
         # A power of two as the step keeps whole numbers exact.
         power = np.int64(np.float64(largest).view(np.int64) & _EXPONENT_BITS).view(np.float64)
         step = power * 2.0 ** (1 - _FRACTION_BITS)
         inverse, sizes, squares, signed = 1 / step, np.int64(0), np.int64(0), np.int64(0)
         for i in range(start, stop):
-            size = gross[i] * inverse
+            size = abs(gross[i]) * inverse
             sizes += np.int64(np.ceil(size))
             squares += np.int64(np.ceil(size * size * 2.0**-_FRACTION_BITS))
             signed += np.int64(net[i] * inverse)
@@ -97,28 +95,28 @@ def _find_norms(starts: Array, net: Array, gross: Array, out: Array) -> None:
 
 
 @kernel
-def _add_squares(unit: Array, gross: Array, inverse: Array, squares: Array) -> None:
-    for i in range(len(unit)):
-        share = min(gross[i] * inverse[unit[i]], 1.0)
-        squares[unit[i]] += np.int64(np.ceil(share * share * 2.0**_FRACTION_BITS))
+def _truncated(value: float) -> int:
+    """NaN and infinities have no integer."""
+    return int(value if abs(value) < 2.0**62 else 0.0)
 
 
 @kernel
-def _round_within(
-    starts: Array, cells: Array, steps: float, limit: int, l2: bool, shift: int, out: Array
-) -> None:
+def _shrink(starts: Array, rows: Array, limit: int, l2: bool, shift: int) -> None:
+    cells, width = rows.reshape(-1), rows.shape[1]
+    largest, up = u64(2**31 if l2 else _SATURATED), u64((1 << shift) - 1)
     for unit in range(len(starts) - 1):
-        factor = 1.0
+        start, stop = u64(starts[unit] * width), u64(starts[unit + 1] * width)
         while True:
-            norm = 0
-            for row in range(len(cells)):
-                for i in range(u64(starts[unit]), u64(starts[unit + 1])):
-                    value = cells[row, i]
-                    whole = int(min(max(value, -steps), steps) * factor) if value == value else 0
-                    out[row, i] = whole
-                    size = (abs(whole) + (1 << shift) - 1) >> shift  # Rounded up.
-                    norm = min(norm + (size * size if l2 else size), _SATURATED)
-            if norm <= limit:
+            # A term is at most 2**62, so the sum would reach 2**62 before it could overflow.
+            norm = reached = u64(0)
+            for i in range(start, stop):
+                size = min((u64(abs(cells[i])) + up) >> u64(shift), largest)
+                norm += size * size if l2 else size
+                reached |= norm
+            norm = min(max(norm, reached & ~u64(_SATURATED - 1)), u64(_SATURATED))
+            if norm <= u64(limit):
                 break
             over = limit / norm
-            factor *= (math.sqrt(over) if l2 else over) * (1 - 1e-8)
+            factor = (math.sqrt(over) if l2 else over) * (1 - 1e-8)
+            for i in range(start, stop):
+                cells[i] = int(cells[i] * factor)

@@ -5,12 +5,12 @@ rows. So each term is rounded to a grid that the pair's largest term and its num
 and the terms are added as integers. With up to 511 rows, that is as fine as the largest's float.
 """
 
-from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from dpfast.engine.arrays import Array
+from dpfast.engine.contributions import Contributions
 from dpfast.runtime.jit import kernel
 
 # The bounds of the clamp, what is then subtracted, and whether the result is squared.
@@ -18,21 +18,24 @@ Term = tuple[float, float, float, bool]
 
 
 def pair_sums(
-    parts: Callable[[], Iterable[tuple[Array, Array]]], rows: Array, term: Term, with_gross: bool
+    block: Contributions, column: str, term: Term, with_gross: bool
 ) -> tuple[Array, Array]:
-    """Return each pair's sum of terms, and of their magnitudes or else the sum's own magnitude.
+    """Return each pair's sum of terms, and that of their magnitudes or else the same sum again."""
+    size, scratch = len(block.pairs.group), block.scratch
+    scales = scratch.zeros(size, np.float64)
+    for rows in block.rows():
+        _find_largest(rows.pair, rows.numbers(column), *term, scales)
+    _to_scales(block.pairs.rows, scales)
+    net, gross = scratch.zeros(size, np.int64), scratch.zeros(size * with_gross, np.int64)
+    for rows in block.rows():
+        _add_terms(rows.pair, rows.numbers(column), *term, scales, net, gross)
+    sums = _divided(net, scales, block.lasting(size, np.float64))
+    return sums, _divided(gross, scales, block.lasting(size, np.float64)) if with_gross else sums
 
-    `parts()` gives the rows' pairs and values, and `rows` is each pair's number of rows.
-    """
-    scales = np.zeros(len(rows))
-    for pair, values in parts():
-        _find_largest(pair, values, *term, scales)
-    _to_scales(rows, scales)
-    net, gross = np.zeros(len(rows), np.int64), np.zeros(len(rows) * with_gross, np.int64)
-    for pair, values in parts():
-        _add_terms(pair, values, *term, scales, net, gross)
-    sums = net / scales
-    return sums, gross / scales if with_gross else np.abs(sums)
+
+def _divided(sums: Array, scales: Array, out: Array) -> Array:
+    _divide(sums, scales, out)
+    return out
 
 
 @kernel
@@ -74,3 +77,9 @@ def _add_terms(
         net[pair[i]] += steps
         if len(gross):
             gross[pair[i]] += abs(steps)
+
+
+@kernel
+def _divide(sums: Array, scales: Array, out: Array) -> None:
+    for i in range(len(sums)):
+        out[i] = sums[i] / scales[i]

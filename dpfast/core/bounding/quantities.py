@@ -4,8 +4,8 @@ An amount depends only on the rows of its own (unit, group) pair, whatever their
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +19,25 @@ LARGEST_VALUE = 1e100
 
 
 class Amounts(NamedTuple):
-    """Each pair's positive part less its negative part, and the two added."""
+    """`net` is each pair's positive part less its negative part, and `gross` the two added.
+
+    `signed_gross` may have either sign, so that it can be the same array as `net`.
+    """
 
     net: Array
-    gross: Array
+    signed_gross: Array
+
+    @property
+    def gross(self) -> Array:
+        return np.asarray(np.abs(self.signed_gross))
+
+
+class Norms(NamedTuple):
+    """Each unit's norms of its gross amounts, slightly rounded up, and its net total."""
+
+    l1: Array
+    l2: Array
+    net: Array
 
 
 class Quantity(ABC):
@@ -30,6 +45,16 @@ class Quantity(ABC):
 
     @abstractmethod
     def amounts(self, block: Contributions) -> Amounts: ...
+
+    def norms(self, block: Contributions) -> Norms:
+        from dpfast.core.bounding.norm import find_norms
+
+        def compute() -> Norms:
+            out = block.lasting(3 * block.units, np.float64).reshape(3, block.units)
+            find_norms(block.pairs.starts, *self.amounts(block), out)
+            return Norms(*out)
+
+        return block.once((Norms, self), compute)
 
 
 @dataclass(frozen=True)
@@ -41,7 +66,8 @@ class RowCount(Quantity):
 
     def amounts(self, block: Contributions) -> Amounts:
         rows = block.pairs.rows if self.column is None else pair_counts(block, self.column)
-        counts = (rows > 0 if self.once else rows).astype(np.float64)
+        counts = block.scratch(len(rows), np.float64)
+        counts[:] = rows > 0 if self.once else rows
         return Amounts(counts, counts)
 
 
@@ -63,11 +89,9 @@ class ValueSum(Quantity):
     def amounts(self, block: Contributions) -> Amounts:
         from dpfast.core.bounding.pair_sums import pair_sums
 
-        def parts() -> Iterator[tuple[Array, Array]]:
-            return ((rows.pair, rows.numbers(self.column)) for rows in block.rows())
-
         term = float(self.low), float(self.high), float(self.centre), self.squared
-        return Amounts(*pair_sums(parts, block.pairs.rows, term, self.rows_apart))
+        compute = partial(pair_sums, block, self.column, term, self.rows_apart)
+        return Amounts(*block.once(self, compute))
 
 
 @dataclass(frozen=True)
@@ -84,7 +108,7 @@ class UnitValue(Quantity):
         counts, totals = pair_counts(block, self.column), ValueSum(self.column).amounts(block).net
         values = totals / np.maximum(counts, 1) if self.mean else totals
         net = np.where(counts > 0, values.clip(self.low, self.high) - self.centre, 0.0)
-        return Amounts(net, np.abs(net))
+        return Amounts(net, net)
 
 
 @dataclass(frozen=True)
@@ -97,4 +121,4 @@ class Residual(Quantity):
 
     def amounts(self, block: Contributions) -> Amounts:
         net = self.numerator.amounts(block).net - self.ratio * self.denominator.amounts(block).net
-        return Amounts(net, np.abs(net))
+        return Amounts(net, net)

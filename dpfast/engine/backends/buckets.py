@@ -30,10 +30,10 @@ from dpfast.engine.chunks import UNIT, in_chunks
 from dpfast.engine.encoding.hashing import hashes_of, seed_for
 from dpfast.engine.partition import MAX_ROWS
 from dpfast.engine.reordering import order_by_hash
+from dpfast.engine.tuning import TUNING
 from dpfast.runtime.threads import MOST_AHEAD, in_order
 from dpfast.tables.arrays import from_numpy
 
-BUCKETS = 256
 # Each extent repeats the schema, so wide rows go to fewer buckets, with more rows in each.
 _LEAST_BUCKETS, _BUCKET_COLUMNS = 16, 2048
 _LARGEST_RUN = 2**28  # The cost of the rows that one thread sorts at a time.
@@ -77,7 +77,7 @@ class Splitter:
                 held, _ = self._fill(chunks, self.room)
         else:
             columns = held[0].num_columns
-            count = min(BUCKETS, max(_LEAST_BUCKETS, _BUCKET_COLUMNS // columns))
+            count = min(TUNING.buckets, max(_LEAST_BUCKETS, _BUCKET_COLUMNS // columns))
             with Spill() as spill:
                 buckets = self._spill(chain(_drained(held), chunks), spill, count)
                 for extents in self._pieces(buckets, columns):

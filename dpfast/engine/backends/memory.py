@@ -87,7 +87,8 @@ class LocalRows:
         with closing(Splitter(secret, budget.for_rows, threads).split(batches)) as sets:
             for units in sets:
                 if not isinstance(units, Oversized) and units.is_all:
-                    self._in_memory.append(partitioned(units.chunks, schema, secret, threads))
+                    room = budget.for_rows - budget.for_accumulators
+                    self._in_memory.append(partitioned(units.chunks, schema, secret, threads, room))
                     continue
                 spill = spill or cleanup.enter_context(Spill())
                 if isinstance(units, Oversized):

@@ -19,8 +19,9 @@ from dpfast.engine.batches import unpacked
 from dpfast.engine.budget import memory_budget
 from dpfast.engine.exact import ExactAggregates
 from dpfast.engine.merging import added_at, used_groups
-from dpfast.engine.shards import SHARDS, merged_shard, no_rows, packed_shards, with_listed_keys
+from dpfast.engine.shards import merged_shard, no_rows, packed_shards, with_listed_keys
 from dpfast.engine.spec import ScanSpec
+from dpfast.engine.tuning import TUNING
 from dpfast.errors import DataError
 from dpfast.tables.arrays import from_numpy, to_numpy
 from dpfast.tables.spark import PublicError, discreet, run_discreetly
@@ -53,7 +54,7 @@ class SparkRows:
         with ExitStack() as cleanup:
             held, spill = run_discreetly(partial(_collected, merged, cleanup))
             for index in range(len(scan.groupings)):
-                numbers = range(index * SHARDS, (index + 1) * SHARDS)
+                numbers = range(index * TUNING.shards, (index + 1) * TUNING.shards)
                 stored = (held.pop(number) for number in numbers if number in held)
                 packed = (spill.read(own) if isinstance(own, Extent) else own for own in stored)
                 yield from self._finished(scan, index, map(pickle.loads, packed))
@@ -92,7 +93,9 @@ class SparkRows:
             found = chain.from_iterable(map(scanner.found, rows.partitions(scan)))
             for sums in chain(found, map(_by_place, scanner.fixed())):
                 shards = packed_shards(sums, scan.secret, _shards(scan, sums.grouping))
-                yield parcel_batch((sums.grouping * SHARDS + own, 0, data) for own, data in shards)
+                yield parcel_batch(
+                    (sums.grouping * TUNING.shards + own, 0, data) for own, data in shards
+                )
 
     def merge(self, parcels: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         room = memory_budget(self.memory_limit).for_sums
@@ -103,7 +106,7 @@ class SparkRows:
 
 def _shards(scan: ScanSpec, index: int) -> int:
     size = scan.groupings[index].fixed_size
-    return SHARDS if size is None else min(SHARDS, size // 2**14 + 1)
+    return TUNING.shards if size is None else min(TUNING.shards, size // 2**14 + 1)
 
 
 def _by_place(sums: ExactAggregates) -> ExactAggregates:

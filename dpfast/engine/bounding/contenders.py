@@ -74,7 +74,7 @@ class Contenders:
         partition, size = partitioned([chunk], self._schema, self._secret, 1), chunk.num_rows
         (segment,) = partition.segments
         assert isinstance(segment, Segment)
-        extra = {UNIT: np.zeros(size, np.uint32), _PLACE: np.arange(size, dtype=np.uint32)}
+        extra = {_PLACE: np.arange(size, dtype=np.uint32)}
         part = Part.of({**segment.columns, **extra}, size)
         return ScanGroups(self._scan, partition.values, lambda: [part], size), part
 

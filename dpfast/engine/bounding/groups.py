@@ -6,12 +6,12 @@ them, whatever ties there are and in whatever order they come. Nothing here look
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from dpfast.engine.arrays import Array, Scratch
-from dpfast.engine.bounding.pairs import FEW_GROUPS, Grouped
-from dpfast.engine.bounding.stage import PartRows, Stage, lazy
+from dpfast.engine.arrays import Array, Scratch, lazy
+from dpfast.engine.bounding.stage import PartRows, Stage
 from dpfast.engine.contributions import Pairs
 from dpfast.engine.reordering import gather
 from dpfast.runtime.jit import kernel, u64
@@ -19,99 +19,102 @@ from dpfast.runtime.jit import kernel, u64
 _ABOVE_ALL_RANKS = 2**63
 
 
-def within_max_groups(before: Stage, limit: int | None) -> Stage:
-    if limit is None:
-        return before
-    if limit <= FEW_GROUPS and isinstance(before, Grouped) and not before.block.is_streamed:
-        before = before.lowest_ranked(limit)
-    if limit >= np.diff(before.pairs.starts).max(initial=0):
+def within_max_groups(before: Stage, limit: int) -> Stage:
+    if limit >= before.pairs.per_unit.max(initial=0):
         return before
     return _GroupLimit(before, limit)
 
 
-def choose_groups(
-    pairs: Pairs, ranks: Array, limit: int, scratch: Scratch
-) -> tuple[Array, Array, Array]:
-    """Return the indices of at most `limit` pairs of each unit, and each unit's start among them.
-
-    The third array has each pair's place among them, counted from 1, or 0.
-    """
-    bars = scratch(len(pairs.starts) - 1, np.uint64)
-    _find_bars(pairs.starts, ranks, limit, scratch(limit + 1, np.uint64), bars)
-    chosen, numbers = scratch(len(ranks)), scratch(len(ranks))
-    starts = scratch.zeros(len(pairs.starts))
-    return chosen[: _below_bars(pairs.unit, ranks, bars, chosen, starts, numbers)], starts, numbers
+def choose_groups(starts: Array, ranks: Array, limit: int, scratch: Scratch) -> tuple[Array, Array]:
+    """Return the indices of at most `limit` pairs of each unit, and the units' starts in them."""
+    chosen, kept_starts = scratch(len(ranks)), scratch(len(starts))
+    return chosen[: _choose(starts, ranks, limit, chosen, kept_starts)], kept_starts
 
 
 class _GroupLimit(Stage):
     def __init__(self, before: Stage, limit: int) -> None:
-        super().__init__(before.block)
-        self._before, self._limit = before, limit
-
-    @lazy
-    def _choice(self) -> tuple[Array, Array, Array]:
-        before = self._before
-        return choose_groups(before.pairs, before.ranks, self._limit, self.block.scratch)
+        super().__init__(before.block, before.key_hashes)
+        self._before, scratch = before, before.block.scratch
+        self._chosen, self._starts = choose_groups(
+            before.pairs.starts, before.ranks, limit, scratch
+        )
 
     def _pairs(self) -> Pairs:
-        (chosen, starts, _), pairs = self._choice, self._before.pairs
-        columns = pairs.unit, pairs.group, pairs.rows
-        return Pairs(starts, *(gather(column, chosen, self.block.scratch) for column in columns))
-
-    def _ranks(self) -> Array:
-        return gather(self._before.ranks, self._choice[0], self.block.scratch)
+        pairs, chosen, scratch = self._before.pairs, self._chosen, self.block.scratch
+        group = gather(pairs.group, chosen, scratch)
+        return Pairs(self._starts, group, lambda: gather(pairs.rows, chosen, scratch))
 
     @lazy
     def size(self) -> int:
         return int(self.pairs.rows.sum())
 
     def _rows(self) -> Iterator[PartRows]:
+        numbers = self.block.scratch.zeros(len(self._before.pairs.group))
+        _number(self._chosen, numbers)
         for rows in self._before.rows():
             scratch = rows.part.scratch
             pair, places = scratch(rows.part.size), scratch(rows.part.size)
-            count = _rows_of_chosen(self._choice[2], rows.pair, pair, places)
+            count = _rows_of_chosen(numbers, rows.pair, pair, places)
             group = partial(gather, self.pairs.group, pair[:count], scratch)
             yield PartRows(rows.part.take(places[:count]), group, partial(np.asarray, pair[:count]))
 
 
 @kernel
-def _find_bars(starts: Array, rank: Array, limit: int, heap: Array, bars: Array) -> None:
-    """Find each unit's (limit + 1)-th lowest rank."""
-    for unit in range(len(bars)):
+def _choose(starts: Array, rank: Array, limit: int, chosen: Array, kept_starts: Array) -> int:
+    count = 0
+    for unit in range(len(starts) - 1):
         start, stop = u64(starts[unit]), u64(starts[unit + 1])
-        if stop - start <= u64(limit):
-            bars[unit] = u64(_ABOVE_ALL_RANKS)
-            continue
-        for hole in range(limit + 1):  # A heap of the lowest so far, their highest on top.
-            heap[hole] = u64(_ABOVE_ALL_RANKS)
+        if limit < 4:
+            bar = _low_rank(rank, start, stop, limit)
+        else:
+            bar = _bar_by_search(rank, start, stop, limit)
+        kept_starts[unit] = count
         for i in range(start, stop):
-            value, hole = rank[i], 0
-            if value < heap[0]:
-                while 2 * hole < limit:
-                    child = 2 * hole + 1
-                    child += heap[u64(min(child + 1, limit))] > heap[u64(child)]
-                    if heap[u64(child)] <= value:
-                        break
-                    heap[u64(hole)], hole = heap[u64(child)], child
-                heap[u64(hole)] = value
-        bars[unit] = heap[0]
+            chosen[u64(count)] = i
+            count += rank[i] < bar
+    kept_starts[-1] = count
+    return count
 
 
 @kernel
-def _below_bars(
-    unit: Array, rank: Array, bars: Array, chosen: Array, starts: Array, numbers: Array
-) -> int:
-    count = 0
-    for i in range(len(rank)):
-        is_kept = rank[i] < bars[unit[i]]
-        chosen[u64(count)] = i
-        count += is_kept
-        numbers[i], starts[u64(unit[i]) + u64(1)] = count * is_kept, count
-    end = np.uint32(0)
-    for i in range(len(starts)):  # A unit without pairs starts where the last one ended.
-        end = max(end, starts[i])
-        starts[i] = end
-    return count
+def _low_rank(rank: Array, start: int, stop: int, limit: int) -> Any:
+    """Return the (limit + 1)-th lowest rank. The four lowest stay in registers, in order."""
+    a = b = c = d = u64(_ABOVE_ALL_RANKS)
+    for i in range(start, stop):
+        a, value = min(a, rank[i]), max(a, rank[i])
+        b, value = min(b, value), max(b, value)
+        c, value = min(c, value), max(c, value)
+        d = min(d, value)
+    return b if limit == 1 else c if limit == 2 else d
+
+
+@kernel
+def _bar_by_search(rank: Array, start: int, stop: int, limit: int) -> Any:
+    """Return a bar that keeps the same ranks as the (limit + 1)-th lowest would.
+
+    At most `limit` ranks are ever below `low`. Ranks are uniform, so interpolation takes few steps.
+    """
+    low, high, below_low, below_high = u64(0), u64(_ABOVE_ALL_RANKS), 0, np.int64(stop - start)
+    if below_high <= limit:
+        return high
+    while below_low < limit and high - low > u64(1):
+        part = (limit - below_low + 0.5) / (below_high - below_low + 1)
+        middle = low + min(max(u64((high - low) * part), u64(1)), high - low - u64(1))
+        below = 0
+        for i in range(start, stop):
+            below += rank[i] < middle
+        if below <= limit:
+            low, below_low = middle, below
+        else:
+            high, below_high = middle, np.int64(below)
+    return low
+
+
+@kernel
+def _number(chosen: Array, numbers: Array) -> None:
+    """Number the chosen pairs from 1."""
+    for i in range(len(chosen)):
+        numbers[chosen[i]] = i + 1
 
 
 @kernel

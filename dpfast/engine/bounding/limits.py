@@ -12,10 +12,24 @@ from dpfast.engine.bounding.groups import within_max_groups
 from dpfast.engine.bounding.pairs import Grouped, LatestPairs
 from dpfast.engine.bounding.rows import within_max_rows
 from dpfast.engine.bounding.stage import Stage
+from dpfast.engine.cache import CachedStage, ScanCache
 from dpfast.engine.chunks import FILTER
 from dpfast.engine.encoding.groups import NO_GROUP, FoundGroups, Groups, KeyValues, ListedGroups
 from dpfast.engine.encoding.hashing import seed_for
 from dpfast.engine.spec import Grouping, Limits, ScanSpec
+
+
+class _Same:
+    """Compares a table by identity. Holding it keeps its id from being used again."""
+
+    def __init__(self, table: pa.Table | None) -> None:
+        self._table = table
+
+    def __hash__(self) -> int:
+        return id(self._table)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other._table is self._table
 
 
 class ScanGroups:
@@ -42,6 +56,16 @@ class ScanGroups:
         self.most = max(groups.size for groups in (*self.groups, *self.cells.values()))
         seed = seed_for(scan.secret, "key")
         self.hashes = cache(lambda groups: groups.hashes(seed))
+        self.cache_name = cache(self._cache_name)
+
+    def _cache_name(self, index: int, limits: Limits) -> Hashable:
+        """Name all that decides a grouping's pairs. Found groups are numbered anew in each scan."""
+        groupings = self.scan.groupings
+        if groupings[index].fixed_size is None:
+            return None
+        deciding = [groupings[each] for each in (index, *self.sharers.get(limits, ()))]
+        names = ((g.by, _Same(g.keys), g.remainder, g.where) for g in deciding)
+        return self.scan.secret, limits, *names
 
     def group_of(self, index: int, part: Part) -> Array:
         """Return each row's group in a grouping, or NO_GROUP."""
@@ -60,16 +84,27 @@ class ScanGroups:
 class Stages:
     """The stages of one block. Each is made when it is first asked for."""
 
-    def __init__(self, groups: ScanGroups, block: Block, latest: LatestPairs) -> None:
-        self._groups, self._block, self._latest = groups, block, latest
+    def __init__(
+        self, groups: ScanGroups, block: Block, latest: LatestPairs, cache: ScanCache | None = None
+    ) -> None:
+        self._groups, self._block, self._latest, self._cache = groups, block, latest, cache
         self._made: dict[Hashable, Stage] = {}
+        self._shown: dict[tuple[int, Limits], CachedStage] = {}
 
-    def within(self, index: int, limits: Limits) -> Stage:
+    def within(self, index: int, limits: Limits) -> CachedStage:
         """Return what is left of a grouping under these limits."""
-        return self._stage(index, limits, limits.max_groups, limits.max_rows)
+        if (index, limits) not in self._shown:
+            stage = partial(self._stage, index, limits, limits.max_groups, limits.max_rows)
+            name = self._groups.cache_name(index, limits)
+            adds = any(each.is_probe for each in self._groups.scan.groupings[index].aggregates)
+            self._shown[index, limits] = CachedStage(self._block, stage, self._cache, name, adds)
+        return self._shown[index, limits]
 
     def sizes(self, index: int, limits: Limits) -> tuple[int, int, int]:
         """Return a grouping's rows before the limits, after `max_groups`, and after both."""
+        return self.within(index, limits).once("sizes", partial(self._sizes, index, limits))
+
+    def _sizes(self, index: int, limits: Limits) -> tuple[int, int, int]:
         bounds = (None, None), (limits.max_groups, None), (limits.max_groups, limits.max_rows)
         if _drops_rows(self._groups.scan.groupings[index]):
             stages = [self._stage(index, limits, *each) for each in bounds]
@@ -87,8 +122,9 @@ class Stages:
 
     def close(self) -> None:
         """Stages and their rows refer to each other, so free them without the garbage collector."""
-        for stage in self._made.values():
+        for stage in (*self._made.values(), *self._shown.values()):
             vars(stage).clear()
+        self._shown.clear()
         self._made.clear()
 
     def _stage(

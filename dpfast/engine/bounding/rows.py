@@ -8,36 +8,32 @@ The rows are visited in the order of their content, so the choice does not depen
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from dpfast.engine.arrays import Array
 from dpfast.engine.bounding.stage import PartRows, Stage
-from dpfast.engine.chunks import UNIT
-from dpfast.engine.content_order import content_hashes
+from dpfast.engine.content_order import content_order
 from dpfast.engine.contributions import Pairs
 from dpfast.engine.reordering import gather
 from dpfast.runtime.jit import high_product, kernel, mix, u64
 
 
-def within_max_rows(before: Stage, limit: int | None) -> Stage:
-    if limit is None or limit >= int(before.pairs.rows.max(initial=0)):
+def within_max_rows(before: Stage, limit: int) -> Stage:
+    if limit >= int(before.pairs.rows.max(initial=0)):
         return before
     return _RowLimit(before, limit)
 
 
 class _RowLimit(Stage):
     def __init__(self, before: Stage, limit: int) -> None:
-        super().__init__(before.block)
+        super().__init__(before.block, before.key_hashes)
         self._before, self._limit = before, limit
 
     def _pairs(self) -> Pairs:
-        return replace(self._before.pairs, rows=np.minimum(self._before.pairs.rows, self._limit))
-
-    def _ranks(self) -> Array:
-        return self._before.ranks
+        pairs = self._before.pairs
+        return Pairs(pairs.starts, pairs.group, partial(np.minimum, pairs.rows, self._limit))
 
     def _rows(self) -> Iterator[PartRows]:
         pairs = self._before.pairs
@@ -58,9 +54,8 @@ class _RowLimit(Stage):
         if self.block.is_streamed or not self.block.content:
             return places
         own = rows.part.take(places)
-        units = self.unit_hashes[own.column(UNIT)]
-        hashes = content_hashes([*map(own.column, self.block.content)], units)
-        return np.asarray(places[np.argsort(hashes)])
+        columns = [*map(own.column, self.block.content)]
+        return np.asarray(places[content_order(columns, own.starts, self.block.unit_hashes)])
 
 
 @kernel

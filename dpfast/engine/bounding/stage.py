@@ -2,34 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Generic, Self, TypeVar, overload
 
 import numpy as np
 
-from dpfast.engine.arrays import Array, read_only
+from dpfast.engine.arrays import Array, lazy, read_only
 from dpfast.engine.blocks import Block, Part
-from dpfast.engine.chunks import ITEM, NUMBER, UNIT
+from dpfast.engine.chunks import ITEM, NUMBER
 from dpfast.engine.contributions import Pairs
 from dpfast.engine.grid import Grid
-
-Value = TypeVar("Value")
-
-
-class lazy(Generic[Value]):
-    """`functools.cached_property` without the lock that all threads share before Python 3.12."""
-
-    def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self._compute = compute
-
-    @overload
-    def __get__(self, instance: None, owner: type) -> Self: ...
-    @overload
-    def __get__(self, instance: object, owner: type) -> Value: ...
-    def __get__(self, instance: object, owner: type) -> Self | Value:
-        if instance is None:
-            return self
-        value = vars(instance)[self._compute.__name__] = self._compute(instance)
-        return value
+from dpfast.runtime.jit import kernel, mix, u64
 
 
 class PartRows:
@@ -47,10 +28,6 @@ class PartRows:
     def pair(self) -> Array:
         return self._pair()
 
-    @property
-    def unit(self) -> Array:
-        return self.part.column(UNIT)
-
     def numbers(self, column: str) -> Array:
         return read_only(self.part.column(NUMBER + column))
 
@@ -67,12 +44,10 @@ class PartRows:
 
 
 class Stage(ABC):
-    """The engine's `contributions.Contributions`. Nothing is computed until it is asked for."""
+    """Nothing is computed until it is asked for. `key_hashes()` has a keyed hash of each group."""
 
-    def __init__(self, block: Block) -> None:
-        self.block = block
-        self.units = len(block.unit_hashes)
-        self.unit_hashes = block.unit_hashes
+    def __init__(self, block: Block, key_hashes: Callable[[], Array]) -> None:
+        self.block, self.key_hashes = block, key_hashes
 
     @lazy
     def pairs(self) -> Pairs:
@@ -81,7 +56,9 @@ class Stage(ABC):
     @lazy
     def ranks(self) -> Array:
         """63 bits for each pair, which depend on the secrets, the id and the key alone."""
-        return self._ranks()
+        ranks = self.block.scratch(len(self.pairs.group), np.uint64)
+        _rank(self.block.unit_hashes, self.key_hashes(), self.pairs.starts, self.pairs.group, ranks)
+        return ranks
 
     @lazy
     def size(self) -> int:
@@ -104,7 +81,12 @@ class Stage(ABC):
     def _pairs(self) -> Pairs: ...
 
     @abstractmethod
-    def _ranks(self) -> Array: ...
-
-    @abstractmethod
     def _rows(self) -> Iterator[PartRows]: ...
+
+
+@kernel
+def _rank(ids: Array, keys: Array, starts: Array, group: Array, rank: Array) -> None:
+    for unit in range(len(ids)):
+        own = ids[unit]
+        for i in range(u64(starts[unit]), u64(starts[unit + 1])):
+            rank[i] = mix(own + keys[group[i]]) >> u64(1)

@@ -11,9 +11,9 @@ from scipy import stats
 
 import dpfast
 from dpfast import Count, CountDistinct, Sum, Table
-from dpfast.core import budget, measure
 from dpfast.aggregation.plan import plan
 from dpfast.aggregation.query import query
+from dpfast.core import budget, measure
 from dpfast.core.budget import NoiseBudget, Sensitivity
 from dpfast.core.calibration import gaussian_rho
 from dpfast.core.selection.rules import GroupSelection
