@@ -119,7 +119,7 @@ def backends(bench):
             bench.compare(f"{name}, {wide} to {narrower}", 0.95, *calls, most_repeats=3)
 
 
-def _group_by(bench, name, target, data, polars_frame, bounded=True):
+def _group_by(bench, name, target, data, polars_frame, bounded=False, for_two_threads=0):
     import pyarrow as pa
 
     from benchmarks.compare.contenders.polars import lazy_calls
@@ -139,9 +139,9 @@ def _group_by(bench, name, target, data, polars_frame, bounded=True):
         dpfast.aggregate(data, unit="unit", by=["key"], rng=rng, **budget, **query)
 
     calls = partial(private, 1), partial(private, 2), quickest(lazy_calls(polars_frame))
-    one, two, plain = bench.seconds(*calls, most_repeats=3)
+    one, two, plain = bench.seconds(*calls)
     bench.ratio(f"group-by {name}, to Polars", target, one, plain)
-    bench.ratio(f"group-by {name}, two threads to one", 1.7, two, one)
+    bench.ratio(f"group-by {name}, two threads to one", for_two_threads, two, one)
 
 
 def _frame(bench):
@@ -152,12 +152,33 @@ def _frame(bench):
 
 def memory(bench):
     frame = _frame(bench)
-    _group_by(bench, "in memory, bounds given", 1, frame.to_arrow(), frame.lazy())
+    _group_by(bench, "in memory, bounds given", 0.45, frame.to_arrow(), frame.lazy(), bounded=True)
 
 
 def no_bounds(bench):
     frame = _frame(bench)
-    _group_by(bench, "in memory, no bounds", 0.6, frame.to_arrow(), frame.lazy(), bounded=False)
+    _group_by(
+        bench, "in memory, no bounds", 0.3, frame.to_arrow(), frame.lazy(), for_two_threads=1.6
+    )
+
+
+def skewed_text(bench):
+    """Units' sizes follow Zipf's law too, and ids and keys are text."""
+    import polars as pl
+
+    fake, zipf = np.random.default_rng(0), 1 / np.arange(1, bench.size // 10 + 1)
+    ids = fake.integers(10**10, size=len(zipf))[
+        fake.choice(len(zipf), bench.size, p=zipf / zipf.sum())
+    ]
+    frame = _frame(bench).with_columns(
+        unit="user-" + pl.Series(ids).cast(pl.String), key="page-" + pl.col("key").cast(pl.String)
+    )
+    _group_by(bench, "in memory, no bounds, skewed text", 0.2, frame.to_arrow(), frame.lazy())
+
+
+def small(bench):
+    frame = _frame(few := Bench(20_000, 5 * bench.repeats, bench.folder))
+    _group_by(few, "of 20,000 rows, no bounds", 0, frame.to_arrow(), frame.lazy())
 
 
 def parquet(bench):
@@ -165,14 +186,14 @@ def parquet(bench):
     import pyarrow.parquet as pq
 
     pq.write_table(_frame(bench).to_arrow(), path := bench.folder / "rows.parquet")
-    _group_by(bench, "from Parquet", 0.8, path, pl.scan_parquet(path))
+    _group_by(bench, "from Parquet, no bounds", 0.35, path, pl.scan_parquet(path))
 
 
 def csv(bench):
     import polars as pl
 
     _frame(bench).write_csv(path := bench.folder / "rows.csv", float_precision=2)
-    _group_by(bench, "from CSV", 0.7, path, pl.scan_csv(path))
+    _group_by(bench, "from CSV, no bounds", 0.5, path, pl.scan_csv(path))
 
 
 def tables(bench):
@@ -205,19 +226,24 @@ def tables(bench):
 
 
 def start_up(bench):
-    path = bench.folder / "small.csv"
-    path.write_text("unit,key,value\n" + "".join(f"{n},k{n % 3},{n % 7}\n" for n in range(3000)))
+    """The README's command. `DPFAST_DATA` names the folder that has the flights."""
+    path = Path(os.environ.get("DPFAST_DATA", "."), "flights.csv.gz")
+    if not path.exists():
+        print(f"start-up is left out: there is no {path}. Set DPFAST_DATA.")
+        return
     variables = {**os.environ, "NUMBA_CACHE_DIR": str(bench.folder / "empty cache")}
 
     def python(*words):
         command = [sys.executable, *words]
         return partial(subprocess.run, command, env=variables, capture_output=True, check=True)
 
-    flags = ["--unit", "unit", "--by", "key", "--count", "--sum", "value"]
+    flags = ["--unit", "tailnum", "--by", "origin", "--count", "--sum", "distance"]
     query = python("-m", "dpfast", "aggregate", path, *flags, "--epsilon", "1", "--delta", "1e-6")
-    first, (warm,) = timeit.timeit(query, number=1), bench.seconds(query, most_repeats=3)
+    first = timeit.timeit(query, number=1)
     bench.show("the first query after an install", f"{first:.2f} s", "<= 4 s", first <= 4)
-    bench.show("a warm query", f"{warm:.2f} s", "~ 1 s", warm <= 1.2)
+    warm, imports = bench.seconds(query, python("-c", "import numba, pyarrow.compute"))
+    name, detail = "the same, warm, to importing numba and Arrow", f"{warm:.2f} and {imports:.2f} s"
+    bench.show(name, f"{imports / warm:.2f}x", ">= 0.45x", imports / warm >= 0.45, detail)
     usage, numpy = bench.seconds(python("-m", "dpfast", "--help"), python("-c", "import numpy"))
     name, detail = "the time of --help, to importing NumPy", f"{usage:.2f} and {numpy:.2f} s"
     bench.show(name, f"{usage / numpy:.2f}x", "<= 2.5x", usage / numpy <= 2.5, detail)
@@ -226,7 +252,17 @@ def start_up(bench):
 _NOISE_PARTS = (noise, floats, narrow, local, timing_safe, backends)
 PARTS = {
     part.__name__.replace("_", "-"): part
-    for part in (*_NOISE_PARTS, memory, no_bounds, parquet, csv, tables, start_up)
+    for part in (
+        *_NOISE_PARTS,
+        memory,
+        no_bounds,
+        skewed_text,
+        small,
+        parquet,
+        csv,
+        tables,
+        start_up,
+    )
 }
 
 

@@ -8,5 +8,5 @@ def test_every_row_is_printed(capsys):
     parts = [part for part in ratios.PARTS if part != "start-up"]
     ratios.main([*parts, "--size", "10000", "--repeats", "1"])
     rows = capsys.readouterr().out
-    assert rows.count("two threads to one") == 4
+    assert rows.count("two threads to one") == 6
     assert rows.count("to NumPy") == 18

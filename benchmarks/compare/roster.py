@@ -97,6 +97,14 @@ ROSTER = (
         note="No privacy; reads its own table.",
     ),
     Contender(
+        "Polars, bounded by hand", "polars_bounded", ("polars", "numpy"), ("groupby",),
+        note="dpfast's bounds with no noise. It keeps a group's first rows, not a sample.",
+    ),
+    Contender(
+        "DuckDB, bounded by hand", "duckdb_bounded", ("duckdb", "numpy", "pyarrow"), ("groupby",),
+        note="dpfast's bounds with no noise. It keeps a group's first rows, not a sample.",
+    ),
+    Contender(
         "PipelineDP", "pipeline_dp",
         ("pipeline-dp", "dp-accounting", "pandas", "pyarrow", _our_spark()),
         ("integer-keys", "spark"), False, True,
