@@ -68,9 +68,7 @@ def run_and_exit() -> NoReturn:
     try:
         if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
             signal.signal(signal.SIGINT, interrupt)
-        from dpfast.runtime.process import tune_for_command
-
-        tune_for_command()
+        gc.set_threshold(200_000)  # numba's imports make many objects and no garbage.
         _fill_closed_streams()
         warnings.showwarning = _show_warning
         status = main()

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from itertools import islice
 from statistics import NormalDist
 from typing import TypeAlias
@@ -113,6 +114,7 @@ class WeightedSelection:
     delta: Fraction
 
     @classmethod
+    @lru_cache(maxsize=64)
     def calibrated(cls, rho: Fraction, delta: Fraction, cap: int, full: int) -> "WeightedSelection":
         """`full` is the weight, in fixed point, of a unit with one group."""
         if delta < _LEAST_DELTA:

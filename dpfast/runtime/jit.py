@@ -66,6 +66,19 @@ def _high_product(_: Any, left: Any, right: Any) -> Any:
     return numba.uint64(numba.uint64, numba.uint64), build
 
 
+def _bits_of(_: Any, value: Any) -> Any:
+    """A float's 64 bits, as a signed integer."""
+    return numba.int64(numba.float64), _bitcast
+
+
+def _float_of(_: Any, bits: Any) -> Any:
+    return numba.float64(numba.int64), _bitcast
+
+
+def _bitcast(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+
+
 def _word_at(_: Any, data: Any, index: Any) -> Any:
     """The eight bytes from data[index] on, which need not be aligned."""
 
@@ -96,5 +109,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 
 high_product = intrinsic(_high_product)
+bits_of = intrinsic(_bits_of)
+float_of = intrinsic(_float_of)
 word_at = intrinsic(_word_at)
 prefetch = intrinsic(_prefetch)

@@ -12,15 +12,14 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numba
 import platformdirs
 from numba.core.errors import NumbaError
-
-from dpfast.runtime.process import loading_kernel
+from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parents[1]
 # Every kernel, and every constant that one reads, is in these.
@@ -46,7 +45,15 @@ def compiled_with_cache(function: Callable[..., Any], **options: object) -> Any:
     if dispatcher is None or not Path(dispatcher.stats.cache_path).is_relative_to(folder):
         return numba.njit(**options)(function)
     dispatcher.compile = _recovering(dispatcher, function.__name__)
+    dispatcher._cache.load_overload = partial(_load, dispatcher._cache)
     return dispatcher
+
+
+def _load(kernels: Any, signature: Any, context: Any) -> Any:
+    """Load compiled code. numba would first import its whole compiler, which only a miss needs."""
+    rtsys.initialize(context)
+    with kernels._guard_against_spurious_io_errors():
+        return kernels._load_overload(signature, context)
 
 
 @cache
@@ -98,7 +105,6 @@ def _recovering(dispatcher: Any, name: str) -> Callable[[Any], Any]:
     """Wrap the method that loads or compiles a kernel, so that the cache can never fail a job."""
     load_or_compile = dispatcher.compile
 
-    @loading_kernel()
     def compile_again_if_needed(signature: Any) -> Any:
         try:
             entry = load_or_compile(signature)

@@ -138,9 +138,9 @@ class ScaledSums(AggregateSpec[Several]):
             in_steps = scaling.factors / scaling.bound.norms[index] * (self.steps / self.width)
             parts += [amounts.gross, in_steps] if self.signs_apart else []
             parts += [amounts.net, in_steps]
-        cells = block.scratch(len(block.pairs.group) * self.width, np.int64).reshape(-1, self.width)
+        cells = block.scratch(len(block.pairs.group) * self.width, np.int64)
         (scale_one if self.width == 1 else scale_two)(block.pairs.starts, *parts, cells)
-        return cells
+        return cells.reshape(-1, self.width)
 
     def _no_cells(self, groups: int) -> Output:
         return Int128Array.zeros(groups, self.width)

@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from dpfast.engine.arrays import Array
-from dpfast.runtime.jit import kernel, u64
+from dpfast.runtime.jit import bits_of, float_of, kernel, u64
 
 _FRACTION_BITS = 31  # With fewer than 2**31 pairs, a sum of such fractions fits an int64.
 _L2_STEPS = 2**30  # The L2 norm is checked on a grid this fine, so that squares fit an int64.
@@ -27,7 +27,8 @@ def shrink_to_norm(starts: Array, cells: Array, steps: int, l2: bool) -> None:
     """
     shift = max(steps.bit_length() - _L2_STEPS.bit_length(), 0) if l2 else 0
     limit = (steps >> shift) ** (1 + l2)
-    _shrink(starts, cells, limit, l2, shift)
+    assert cells.flags.c_contiguous  # Or the kernel would shrink a copy.
+    _shrink(starts, cells.reshape(-1), cells.shape[1], limit, l2, shift)
 
 
 @kernel
@@ -36,7 +37,7 @@ def scale_one(starts: Array, amounts: Array, factors: Array, out: Array) -> None
     for unit in range(len(factors)):
         factor = factors[unit]
         for i in range(u64(starts[unit]), u64(starts[unit + 1])):
-            out[i, 0] = _truncated(amounts[i] * factor)
+            out[i] = _truncated(amounts[i] * factor)
 
 
 @kernel
@@ -44,13 +45,12 @@ def scale_two(
     starts: Array, a: Array, a_factors: Array, b: Array, b_factors: Array, out: Array
 ) -> None:
     """Propose two cells for each pair: the sum and the difference of two scaled amounts."""
-    cells = out.reshape(-1)
     for unit in range(len(a_factors)):
         for_a, for_b = a_factors[unit], b_factors[unit]
         for i in range(u64(starts[unit]), u64(starts[unit + 1])):
             first, second = a[i] * for_a, b[i] * for_b
-            cells[u64(2) * i] = _truncated(first + second)
-            cells[u64(2) * i + u64(1)] = _truncated(first - second)
+            out[u64(2) * i] = _truncated(first + second)
+            out[u64(2) * i + u64(1)] = _truncated(first - second)
 
 
 @kernel
@@ -60,9 +60,9 @@ def add_by_size(sizes: Array, totals: Array, first: int, full: int, out: Array) 
         size = sizes[unit]
         if size > 0:
             # The exponent field of the float just below a size names the power of two below it.
-            below = int((np.float64(size).view(np.int64) - 1) >> 52) - 1023
+            below = ((bits_of(size) - 1) >> 52) - 1023
             at: int = min(max(below - first, 0), out.shape[1] - 2)
-            power = np.int64((at + first + 1023) << 52).view(np.float64)
+            power = float_of((at + first + 1023) << 52)
             upper = int(min(max(size / power - 1, 0.0), 1.0) * full + 0.5)
             # Below the first power, the rest of a unit is at 0, which has no cell.
             lower = int(min(size / power, 1.0) * (full - upper))
@@ -82,7 +82,7 @@ def find_norms(starts: Array, net: Array, gross: Array, out: Array) -> None:
         for i in range(start, stop):
             largest = max(largest, abs(gross[i]))
         # A power of two as the step keeps whole numbers exact.
-        power = np.int64(np.float64(largest).view(np.int64) & _EXPONENT_BITS).view(np.float64)
+        power = float_of(bits_of(largest) & _EXPONENT_BITS)
         step = power * 2.0 ** (1 - _FRACTION_BITS)
         inverse, sizes, squares, signed = 1 / step, np.int64(0), np.int64(0), np.int64(0)
         for i in range(start, stop):
@@ -101,8 +101,7 @@ def _truncated(value: float) -> int:
 
 
 @kernel
-def _shrink(starts: Array, rows: Array, limit: int, l2: bool, shift: int) -> None:
-    cells, width = rows.reshape(-1), rows.shape[1]
+def _shrink(starts: Array, cells: Array, width: int, limit: int, l2: bool, shift: int) -> None:
     largest, up = u64(2**31 if l2 else _SATURATED), u64((1 << shift) - 1)
     for unit in range(len(starts) - 1):
         start, stop = u64(starts[unit] * width), u64(starts[unit + 1] * width)

@@ -11,7 +11,7 @@ import numpy as np
 
 from dpfast.engine.arrays import Array
 from dpfast.engine.contributions import Contributions
-from dpfast.runtime.jit import kernel
+from dpfast.runtime.jit import bits_of, float_of, kernel
 
 # The bounds of the clamp, what is then subtracted, and whether the result is squared.
 Term = tuple[float, float, float, bool]
@@ -56,8 +56,8 @@ def _find_largest(
 def _to_scales(rows: Array, largest: Array) -> None:
     """Replace each pair's largest term by the power of two that keeps its sum below 2**63."""
     for i in range(len(rows)):
-        exponent: Any = np.float64(largest[i] * rows[i]).view(np.int64) >> 52
-        largest[i] = np.int64(min(2107 - exponent, 2046) << 52).view(np.float64)
+        exponent = bits_of(largest[i] * rows[i]) >> 52
+        largest[i] = float_of(min(2107 - exponent, 2046) << 52)
 
 
 @kernel
