@@ -8,9 +8,9 @@ import pytest
 
 from benchmarks.smoke import sized
 from dpfast import Ledger, accounting
-from dpfast.ledger import storage
-from dpfast.ledger.filter import admit
-from dpfast.ledger.records import Row, State
+from dpfast.ledger_store import storage
+from dpfast.ledger_store.filter import admit
+from dpfast.ledger_store.records import Row, State
 
 
 def step(number):

@@ -25,20 +25,15 @@ if _TYPE_CHECKING:
         Units,
         Variance,
         aggregate,
-        aggregate_many,
     )
     from dpfast.aggregation.evaluation import evaluate
+    from dpfast.jobs.api import aggregate_many
     from dpfast.ledger import Ledger
     from dpfast.local import RandomizedResponse
-    from dpfast.mechanisms import (
-        DiscreteGaussian,
-        DiscreteLaplace,
-        ExponentialMechanism,
-        Gaussian,
-        Laplace,
-        SparseVector,
-        TopK,
-    )
+    from dpfast.mechanisms.discrete import DiscreteGaussian, DiscreteLaplace
+    from dpfast.mechanisms.exponential import ExponentialMechanism, TopK
+    from dpfast.mechanisms.real import Gaussian, Laplace
+    from dpfast.mechanisms.sparse_vector import SparseVector
     from dpfast.sampling import Generator, backends
     from dpfast.sql_queries.api import sql
     from dpfast.tables.joins import Join
@@ -91,13 +86,13 @@ _HOMES = {
     "backends": "sampling",
     "Join": "tables.joins",
     "Ledger": "ledger",
-    "DiscreteGaussian": "mechanisms",
-    "DiscreteLaplace": "mechanisms",
-    "Gaussian": "mechanisms",
-    "Laplace": "mechanisms",
-    "ExponentialMechanism": "mechanisms",
-    "SparseVector": "mechanisms",
-    "TopK": "mechanisms",
+    "DiscreteGaussian": "mechanisms.discrete",
+    "DiscreteLaplace": "mechanisms.discrete",
+    "Gaussian": "mechanisms.real",
+    "Laplace": "mechanisms.real",
+    "ExponentialMechanism": "mechanisms.exponential",
+    "SparseVector": "mechanisms.sparse_vector",
+    "TopK": "mechanisms.exponential",
     "RandomizedResponse": "local",
     "EACH_ROW": "aggregation",
     "Count": "aggregation",
@@ -110,7 +105,7 @@ _HOMES = {
     "Units": "aggregation",
     "Variance": "aggregation",
     "aggregate": "aggregation",
-    "aggregate_many": "aggregation",
+    "aggregate_many": "jobs.api",
     "evaluate": "aggregation.evaluation",
     "CountDistinct": "aggregation",
     "Ratio": "aggregation",

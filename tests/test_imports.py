@@ -19,9 +19,6 @@ def graph(**options):
 
 def test_no_modules_import_each_other_in_a_cycle():
     imports = graph()
-    for exception in PROJECT["tool"]["importlinter"]["contracts"][0]["ignored_imports"]:
-        importer, imported = exception.split(" -> ")
-        imports.remove_import(importer=importer, imported=imported)
     edges = {name: imports.find_modules_directly_imported_by(name) for name in imports.modules}
     assert len(list(graphlib.TopologicalSorter(edges).static_order())) > 100
 

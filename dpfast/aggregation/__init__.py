@@ -1,7 +1,6 @@
 """Private group-bys. `pipeline.py` has the steps, from a Request to its releases."""
 
 from dpfast.aggregation.api import aggregate as aggregate
-from dpfast.aggregation.api import aggregate_many as aggregate_many
 from dpfast.aggregation.metrics import *  # noqa: F403
 from dpfast.aggregation.query import Table as Table
 from dpfast.aggregation.release import Release as Release

@@ -7,7 +7,7 @@ from typing import Any
 from dpfast.aggregation.request import Request
 from dpfast.core.rows import OpenRows, Resources, open_rows
 from dpfast.errors import DataError
-from dpfast.ledger import Ledger
+from dpfast.ledger_store.store import LedgerStore
 from dpfast.tables.options import Columns
 
 __all__ = ["Resources", "open_data"]
@@ -18,7 +18,7 @@ _DIGEST_SALT = b"dpfast input digest, version 1.."
 
 @contextmanager
 def open_data(
-    data: Any, request: Request, resources: Resources, ledger: Ledger | None = None
+    data: Any, request: Request, resources: Resources, ledger: LedgerStore | None = None
 ) -> Iterator[OpenRows]:
     with open_rows(
         data,

@@ -1,4 +1,4 @@
-"""The clocks that a period's rows are on, for a ledger that renews. See `ledger/clocks.py`.
+"""The clocks that a period's rows are on, for a ledger that renews. See `ledger_store/clocks.py`.
 
 This reads the date's columns once more. What it finds is exact, and is never released.
 """
@@ -21,8 +21,8 @@ from dpfast.aggregation.periods import PeriodFilter
 from dpfast.aggregation.request import Request
 from dpfast.engine.joins.plan import inherited_reading
 from dpfast.errors import ParameterError
-from dpfast.ledger.clocks import Extent
-from dpfast.ledger.periods import Period
+from dpfast.ledger_store.clocks import Extent
+from dpfast.ledger_store.periods import Period
 from dpfast.tables.arrays import from_numpy
 from dpfast.tables.casts.cells import BadCell, CellReader, plain
 from dpfast.tables.casts.timestamps import SECOND, as_time, clock_of

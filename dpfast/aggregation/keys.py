@@ -12,8 +12,8 @@ from dpfast.aggregation.request import Query
 from dpfast.core.public_keys import projections
 from dpfast.errors import ParameterError
 from dpfast.runtime.memory import free_memory, resident_memory
-from dpfast.tables.keys import read_keys
 from dpfast.tables.options import ReadOptions
+from dpfast.tables.public_keys import read_keys
 from dpfast.tables.readers.overlap import same_input
 
 # Bytes for one group at the peak, as measured: a key, and a column with its working copies.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime
 
 from dpfast.errors import ParameterError
-from dpfast.ledger.periods import Period
+from dpfast.ledger_store.periods import Period
 from dpfast.tables.expr.lineage import column_sources, full_definition, unit_definition
 from dpfast.tables.options import ReadOptions
 from dpfast.tables.syntax import folded

@@ -22,8 +22,8 @@ from dpfast.core.curator import Curator
 from dpfast.core.groups import Groups
 from dpfast.core.rows import OpenRows, Resources
 from dpfast.errors import ParameterError
-from dpfast.ledger import Ledger
-from dpfast.ledger.clocks import Extent
+from dpfast.ledger_store.clocks import Extent
+from dpfast.ledger_store.store import LedgerStore
 from dpfast.tables.readers.overlap import files_of
 
 _PARTIAL = "The data covers only a part of the period."
@@ -42,7 +42,7 @@ def run(
     if isinstance(data, Iterator) and not hasattr(data, "read") and not hasattr(data, "schema"):
         data = list(data)  # such as Path.glob(), which gives its paths only once
     sources = [data, *(join.data for join in request.joins), *also_read]
-    if isinstance(ledger, Ledger):
+    if isinstance(ledger, LedgerStore):
         sources.append(ledger._path)
     inputs = [path.absolute() for source in sources for path in files_of(source)]
     outcome = _outcome(data, request, resources, ledger, label, dry_run)

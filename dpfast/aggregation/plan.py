@@ -13,7 +13,7 @@ from dpfast.core.budget import (
 )
 from dpfast.core.measurements.bounded import BoundedStatistic
 from dpfast.errors import ParameterError
-from dpfast.ledger.spending import Allowance
+from dpfast.ledger_store.spending import Allowance
 from dpfast.strategies.given.planning import given_strategy
 from dpfast.strategies.strategy import Strategy
 

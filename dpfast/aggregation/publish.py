@@ -12,11 +12,12 @@ from dpfast.aggregation.outcome import Outcome
 from dpfast.aggregation.plan import Plan
 from dpfast.aggregation.request import Request
 from dpfast.errors import ParameterError
-from dpfast.ledger import Ledger, spending
-from dpfast.ledger.clocks import Extent
-from dpfast.ledger.entries import EACH_ROW_UNIT, ChargeRequest
-from dpfast.ledger.records import StoredAnswer
-from dpfast.ledger.spending import Allowance
+from dpfast.ledger_store import spending
+from dpfast.ledger_store.clocks import Extent
+from dpfast.ledger_store.entries import EACH_ROW_UNIT, ChargeRequest
+from dpfast.ledger_store.records import StoredAnswer
+from dpfast.ledger_store.spending import Allowance
+from dpfast.ledger_store.store import LedgerStore
 from dpfast.sampling import Generator, is_seeded
 from dpfast.tables.expr.lineage import unit_identity
 
@@ -25,7 +26,7 @@ from dpfast.tables.expr.lineage import unit_identity
 class Billing:
     """The ledger that pays for a request, and what the request's budget allows in its terms."""
 
-    ledger: Ledger
+    ledger: LedgerStore
     label: str | None
     allowed: Allowance
 

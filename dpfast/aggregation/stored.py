@@ -9,12 +9,11 @@ import pyarrow as pa
 
 from dpfast.accounting.losses import loss_from_json, loss_to_json
 from dpfast.aggregation.explanation import BudgetPart, ColumnNoise, Explanation
-from dpfast.aggregation.job import Job
 from dpfast.aggregation.release import Contents, Release
 from dpfast.aggregation.rollup import Addend
 from dpfast.errors import DataError
 from dpfast.formats import check_version
-from dpfast.ledger.records import Answer, StoredAnswer
+from dpfast.ledger_store.records import Answer, StoredAnswer
 
 VERSION = 2
 
@@ -40,11 +39,6 @@ def answer_of(releases: Mapping[str, Release], is_job: bool) -> Answer:
     header = {"version": VERSION, "loss": loss_to_json(contents.loss), "tables": tables}
     content = b"".join([json.dumps(header).encode(), b"\n", *streams])
     return Answer("job" if is_job else "release", content)
-
-
-def read_answer(stored: StoredAnswer) -> Release | Job:
-    releases = read_releases(stored)
-    return Job(releases) if stored.answer.kind == "job" else next(iter(releases.values()))
 
 
 def read_releases(stored: StoredAnswer) -> dict[str, Release]:

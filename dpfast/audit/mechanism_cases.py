@@ -6,15 +6,10 @@ from typing import Any
 import numpy as np
 
 from dpfast.audit.case import TIGHT_EPSILONS, Case, Draw
-from dpfast.mechanisms import (
-    DiscreteGaussian,
-    DiscreteLaplace,
-    ExponentialMechanism,
-    Gaussian,
-    Laplace,
-    SparseVector,
-    TopK,
-)
+from dpfast.mechanisms.discrete import DiscreteGaussian, DiscreteLaplace
+from dpfast.mechanisms.exponential import ExponentialMechanism, TopK
+from dpfast.mechanisms.real import Gaussian, Laplace
+from dpfast.mechanisms.sparse_vector import SparseVector
 from dpfast.sampling import Generator
 
 _DELTA = 0.01  # large, so that the events that delta is about are common enough to count

@@ -22,11 +22,11 @@ from dpfast.aggregation import (
     Units,
     Variance,
     aggregate,
-    aggregate_many,
 )
 from dpfast.audit.auto_cases import auto_cases
 from dpfast.audit.case import Case
 from dpfast.audit.outputs import Floats
+from dpfast.jobs.api import aggregate_many
 from dpfast.sampling import Generator
 
 _Row = tuple[int, int, float]  # unit, group, value

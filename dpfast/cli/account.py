@@ -13,7 +13,7 @@ from dpfast.cli.console import note
 from dpfast.cli.numbers import NUMBER
 from dpfast.cli.output import emit, output_flag
 from dpfast.errors import ParameterError
-from dpfast.mechanisms import DiscreteGaussian, DiscreteLaplace
+from dpfast.mechanisms.discrete import DiscreteGaussian, DiscreteLaplace
 from dpfast.parameters import non_negative, probability, whole
 from dpfast.reports.composition import composition_figure
 from dpfast.reports.figures import check_chart_path, save_figure

@@ -8,7 +8,7 @@ import click
 
 from dpfast.aggregation.execute import Resources
 from dpfast.aggregation.explain import NO_GROUPS
-from dpfast.aggregation.job import Job
+from dpfast.aggregation.explanation import job_explanation
 from dpfast.aggregation.outcome import Outcome
 from dpfast.aggregation.pipeline import run
 from dpfast.aggregation.request import Request
@@ -89,8 +89,8 @@ def _tell(outcome: Outcome, quiet: bool) -> None:
 
 
 def _explanation(outcome: Outcome) -> str:
-    is_job = "" not in outcome.releases
-    return str((Job(outcome.releases) if is_job else outcome.release).explanation)
+    explanations = {name: release.explanation for name, release in outcome.releases.items()}
+    return str(explanations[""] if "" in explanations else job_explanation(explanations))
 
 
 @contextmanager

@@ -13,12 +13,12 @@ import click
 
 from dpfast.audit import Report, auditor
 from dpfast.audit.case import Case
+from dpfast.audit.tradeoff_chart import tradeoff_figure
 from dpfast.cli.console import note
 from dpfast.cli.numbers import NUMBER
 from dpfast.errors import DataError, Error, ParameterError
 from dpfast.parameters import whole
 from dpfast.reports.figures import check_chart_path, save_figure
-from dpfast.reports.tradeoff import tradeoff_figure
 
 FAILED = 4  # the exit status when a claim is refuted, or a check of the auditor itself fails
 _HEADER = (

@@ -19,9 +19,9 @@ from dpfast.cli.numbers import NUMBER
 from dpfast.cli.output import emit, output_flag, progress_bar
 from dpfast.core.budget import PrivacyBudget
 from dpfast.errors import DataError, ParameterError
-from dpfast.jobs import read_job
+from dpfast.jobs.job_file import read_job
 from dpfast.ledger import Ledger
-from dpfast.ledger.ledger import checked_path
+from dpfast.ledger_store.store import checked_path
 from dpfast.reports.evaluation import evaluation_figure
 from dpfast.reports.figures import check_chart_path, save_figure
 from dpfast.runtime.files import refuse_overwriting

@@ -14,10 +14,11 @@ from dpfast.cli.console import note
 from dpfast.cli.numbers import NUMBER
 from dpfast.cli.output import checked_output, emit, emit_release, output_flag
 from dpfast.errors import ParameterError
-from dpfast.ledger import Amount, Ledger, amounts
-from dpfast.ledger.entries import EACH_ROW_UNIT
-from dpfast.ledger.ledger import statement
-from dpfast.ledger.periods import RENEWALS
+from dpfast.ledger import Amount, Ledger
+from dpfast.ledger_store import amounts
+from dpfast.ledger_store.entries import EACH_ROW_UNIT
+from dpfast.ledger_store.periods import RENEWALS
+from dpfast.ledger_store.store import statement
 from dpfast.runtime.files import refuse_overwriting
 
 _QUERY_WIDTH = 50  # on a terminal; a pipe or a file gets the whole query

@@ -16,8 +16,9 @@ from dpfast.cli.output import progress_bar
 from dpfast.cli.privatize_flags import METHODS, check_flags, collection_from
 from dpfast.cli.reading import FILES, reading_flags
 from dpfast.errors import DataError, ParameterError
-from dpfast.ledger import Ledger, spending
-from dpfast.ledger.entries import EACH_ROW_UNIT, ChargeRequest
+from dpfast.ledger import Ledger
+from dpfast.ledger_store import spending
+from dpfast.ledger_store.entries import EACH_ROW_UNIT, ChargeRequest
 from dpfast.local.categories import CategoryRandomizer
 from dpfast.local.collecting import Collected, collect
 from dpfast.local.collection import Collection

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import click
 
-from dpfast.aggregation.job import Job, file_names
 from dpfast.aggregation.outcome import Outcome
 from dpfast.cli import aggregate_flags as flags
 from dpfast.cli.aggregate_run import run_request
 from dpfast.cli.console import note
 from dpfast.errors import ParameterError
-from dpfast.jobs import JobFile, read_job
+from dpfast.jobs.job import Job, file_names
+from dpfast.jobs.job_file import JobFile, read_job
 from dpfast.runtime.files import refuse_overwriting
 from dpfast.runtime.folders import check_folder, clear_drafts, write_folder
 

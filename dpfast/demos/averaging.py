@@ -11,7 +11,7 @@ from dpfast.aggregation import EACH_ROW, Count, aggregate
 from dpfast.demos.lesson import Lesson, table
 from dpfast.errors import BudgetExceeded
 from dpfast.ledger import Ledger
-from dpfast.mechanisms import DiscreteLaplace
+from dpfast.mechanisms.discrete import DiscreteLaplace
 from dpfast.reports.demos import Chart
 from dpfast.sampling import Generator
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from dpfast.demos.lesson import Lesson, table
-from dpfast.mechanisms import DiscreteLaplace
+from dpfast.mechanisms.discrete import DiscreteLaplace
 from dpfast.reports.demos import Chart
 from dpfast.sampling import Generator
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from dpfast.demos.lesson import Lesson, table
 from dpfast.local import OneBitMean, RandomizedResponse
-from dpfast.mechanisms import DiscreteLaplace, Laplace
+from dpfast.mechanisms.discrete import DiscreteLaplace
+from dpfast.mechanisms.real import Laplace
 from dpfast.reports.demos import Chart
 from dpfast.sampling import Generator
 

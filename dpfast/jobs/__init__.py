@@ -1,5 +1,1 @@
-"""Job files: TOML in, a Request out. Nothing here reads data."""
-
-from dpfast.jobs.job_file import JobFile, read_job
-
-__all__ = ["JobFile", "read_job"]
+"""Several tables for one charge: `aggregate_many`, its result, and job files."""

@@ -24,8 +24,9 @@ from dpfast.learning.descent import train
 from dpfast.learning.fixed_point import Floats
 from dpfast.learning.plan import Noise, Settings, noise_for_epsilon, noise_for_rho
 from dpfast.learning.wrappers import refuse_wrappers
-from dpfast.ledger import Ledger, spending
-from dpfast.ledger.entries import EACH_ROW_UNIT, ChargeRequest
+from dpfast.ledger_store import spending
+from dpfast.ledger_store.entries import EACH_ROW_UNIT, ChargeRequest
+from dpfast.ledger_store.store import LedgerStore
 from dpfast.parameters import Number, positive, probability, whole
 from dpfast.sampling import Generator, checked_generator, is_seeded
 
@@ -50,7 +51,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         sample_rate: Number = 1,
         clip_norm: Number | None = None,
         learning_rate: Number = 0.5,
-        ledger: Ledger | None = None,
+        ledger: LedgerStore | None = None,
         rng: Generator | None = None,
     ) -> None:
         self.epsilon = epsilon
@@ -133,7 +134,7 @@ def _moderate(value: object, name: str) -> float:
 
 
 def _noise_and_request(
-    ledger: Ledger, epsilon: Fraction, delta: Fraction, settings: Settings
+    ledger: LedgerStore, epsilon: Fraction, delta: Fraction, settings: Settings
 ) -> tuple[Noise, ChargeRequest]:
     allowance = spending.allowance(ledger, epsilon=epsilon, delta=delta)
     if allowance.laplace_only:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from dpfast.kernels.types import narrowed
-from dpfast.ledger import Ledger, spending
+from dpfast.ledger_store import spending
+from dpfast.ledger_store.store import LedgerStore
 from dpfast.mechanisms.base import Mechanism
 from dpfast.mechanisms.inputs import BLOCK, check_finite
 from dpfast.mechanisms.stored import charged
@@ -26,7 +27,7 @@ class Additive(Mechanism, ABC):
         values: ArrayLike,
         rng: Generator | None = None,
         out: NDArray[Any] | None = None,
-        ledger: Ledger | None = None,
+        ledger: LedgerStore | None = None,
         *,
         label: str | None = None,
         dtype: DTypeLike | None = None,
@@ -51,7 +52,7 @@ class Additive(Mechanism, ABC):
         values: ArrayLike,
         rng: Generator | None,
         out: NDArray[Any] | None,
-        ledger: Ledger | None,
+        ledger: LedgerStore | None,
         label: str | None,
         dtype: DTypeLike | None,
     ) -> Any:
@@ -94,7 +95,7 @@ class Additive(Mechanism, ABC):
         rng: Generator,
         out: NDArray[Any],
         dtype: np.dtype[Any],
-        ledger: Ledger,
+        ledger: LedgerStore,
     ) -> NDArray[Any]:
         """Write straight into `out`. Rule out every error first, since the charge is final."""
         request = self._request(None)

@@ -1,8 +1,8 @@
 """What every mechanism has."""
 
 from dpfast.accounting.losses import Loss
-from dpfast.ledger.entries import ChargeRequest
-from dpfast.ledger.filter import Guarantee
+from dpfast.ledger_store.entries import ChargeRequest
+from dpfast.ledger_store.filter import Guarantee
 
 
 class Mechanism:

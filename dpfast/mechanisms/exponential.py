@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from dpfast.accounting.calibration import calibrate
 from dpfast.accounting.losses import central, exponential_loss
 from dpfast.errors import DataError, ParameterError
-from dpfast.ledger import Ledger
+from dpfast.ledger_store.store import LedgerStore
 from dpfast.mechanisms import calibration
 from dpfast.mechanisms.base import Mechanism
 from dpfast.mechanisms.inputs import flat_scores
@@ -69,7 +69,7 @@ class ExponentialMechanism(_Exponential):
         self,
         scores: ArrayLike,
         rng: Generator | None = None,
-        ledger: Ledger | None = None,
+        ledger: LedgerStore | None = None,
         *,
         label: str | None = None,
     ) -> int:
@@ -126,7 +126,7 @@ class TopK(_Exponential):
         self,
         scores: ArrayLike,
         rng: Generator | None = None,
-        ledger: Ledger | None = None,
+        ledger: LedgerStore | None = None,
         *,
         label: str | None = None,
     ) -> NDArray[np.int64]:

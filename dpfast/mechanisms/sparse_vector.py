@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from dpfast.accounting.losses import central, pure
 from dpfast.errors import ParameterError
-from dpfast.ledger import Ledger
+from dpfast.ledger_store.store import LedgerStore
 from dpfast.mechanisms import calibration
 from dpfast.mechanisms.base import Mechanism
 from dpfast.mechanisms.grid import RESERVE
@@ -70,7 +70,7 @@ class SparseVector(Mechanism):
         self,
         values: ArrayLike,
         rng: Generator | None = None,
-        ledger: Ledger | None = None,
+        ledger: LedgerStore | None = None,
         *,
         label: str | None = None,
     ) -> NDArray[np.int64]:

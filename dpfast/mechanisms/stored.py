@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpfast.errors import ParameterError
-from dpfast.ledger import Ledger, spending
-from dpfast.ledger.entries import ChargeRequest
-from dpfast.ledger.records import Answer, StoredAnswer
+from dpfast.ledger_store import spending
+from dpfast.ledger_store.entries import ChargeRequest
+from dpfast.ledger_store.records import Answer, StoredAnswer
+from dpfast.ledger_store.store import LedgerStore
 from dpfast.sampling import Generator, is_seeded
 
 _BLOCK = 2**16
@@ -22,7 +23,7 @@ def charged(
     compute: Callable[[], NDArray[Any]],
     request: ChargeRequest,
     rng: Generator,
-    ledger: Ledger | None,
+    ledger: LedgerStore | None,
     values: Callable[[], NDArray[Any]],
 ) -> NDArray[Any]:
     """Return what `compute` makes, once its charge is on disk; or the label's earlier answer.

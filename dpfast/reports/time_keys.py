@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dpfast.errors import ParameterError
-from dpfast.ledger.periods import Period
+from dpfast.ledger_store.periods import Period
 
 _TIME_NAME = re.compile(r"(^|[\W_])(year|quarter|month|week|weekday|day|hour)(\(.*\))?$", re.I)
 _DAY = 86_400

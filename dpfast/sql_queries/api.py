@@ -8,7 +8,7 @@ from dpfast.aggregation.pipeline import run
 from dpfast.aggregation.reading import Reading, checked_reading
 from dpfast.aggregation.release import Release
 from dpfast.errors import ParameterError
-from dpfast.ledger import Ledger
+from dpfast.ledger_store.store import LedgerStore
 from dpfast.runtime.memory import checked_memory_limit
 from dpfast.sampling import Generator, checked_generator
 from dpfast.sql_queries.compiler import compile_query
@@ -19,7 +19,7 @@ def sql(
     tables: Mapping[str, Any] | None = None,
     *,
     public: Mapping[str, Any] | None = None,
-    ledger: Ledger | None = None,
+    ledger: LedgerStore | None = None,
     label: str | None = None,
     intervals: bool = False,
     dry_run: bool = False,

@@ -192,7 +192,7 @@ def test_the_folder_appears_whole_or_not_at_all(tmp_path, monkeypatch):
         file.write(b"written")
 
     with monkeypatch.context() as patch:
-        patch.setattr("dpfast.aggregation.job.write_csv", failing)
+        patch.setattr("dpfast.jobs.job.write_csv", failing)
         with pytest.raises(DataError):
             job.write(tmp_path / "out")
     assert list(tmp_path.iterdir()) == []

@@ -11,8 +11,8 @@ import pytest
 import dpfast
 from dpfast import BudgetExceeded, Count, DataError, Ledger, ParameterError, Quantile, Sum
 from dpfast.aggregation import pipeline
-from dpfast.aggregation.stored import read_answer
-from dpfast.ledger.records import Answer, StoredAnswer
+from dpfast.jobs.job import read_answer
+from dpfast.ledger_store.records import Answer, StoredAnswer
 from tests.aggregation.releases import Unreadable, release
 
 DATA = {"who": np.arange(3000), "g": np.arange(3000) % 2, "x": np.ones(3000)}

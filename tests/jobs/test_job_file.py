@@ -6,7 +6,8 @@ import pytest
 
 import dpfast
 from dpfast.aggregation.reading import Reading
-from dpfast.jobs import job_file, read_job
+from dpfast.jobs import job_file
+from dpfast.jobs.job_file import read_job
 
 HEAD = 'data = "people.csv"\nunit = "person"\nepsilon = 1\ndelta = 1e-6\n'
 TOTAL = "[tables.total]\ncount = true\n"

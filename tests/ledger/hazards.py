@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 import dpfast
-from dpfast.ledger import database, storage
+from dpfast.ledger_store import database, storage
 
 MECHANISM = dpfast.DiscreteLaplace(epsilon=0.01, sensitivity=1)
 PATH = Path(sys.argv[2])

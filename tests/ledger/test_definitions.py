@@ -3,9 +3,9 @@ from datetime import date
 import pytest
 
 from dpfast import Count, DataError, Ledger, ParameterError, accounting, aggregate
-from dpfast.ledger import spending
-from dpfast.ledger.entries import ChargeRequest
-from dpfast.ledger.periods import Period
+from dpfast.ledger_store import spending
+from dpfast.ledger_store.entries import ChargeRequest
+from dpfast.ledger_store.periods import Period
 
 LOSS = accounting.pure(epsilon=0.1)
 

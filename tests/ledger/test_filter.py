@@ -7,7 +7,7 @@ import pytest
 from dpfast import DiscreteGaussian, Gaussian, accounting
 from dpfast.accounting.losses import with_failure
 from dpfast.accounting.zcdp_conversion import largest_rho
-from dpfast.ledger.filter import Account, Budget, admit
+from dpfast.ledger_store.filter import Account, Budget, admit
 
 MILLIONTH = Fraction(1, 10**6)
 

@@ -10,8 +10,9 @@ import pytest
 import dpfast
 from dpfast import BudgetExceeded, DataError, Ledger, ParameterError, accounting
 from dpfast.accounting.losses import randomized_response_loss, with_failure
-from dpfast.ledger import Amount, charging, spending
-from dpfast.ledger.entries import ChargeRequest
+from dpfast.ledger import Amount
+from dpfast.ledger_store import charging, spending
+from dpfast.ledger_store.entries import ChargeRequest
 
 TENTH = dpfast.DiscreteLaplace(epsilon=0.1, sensitivity=1)
 

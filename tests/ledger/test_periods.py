@@ -6,9 +6,10 @@ import pytest
 
 import dpfast
 from dpfast import BudgetExceeded, Ledger, ParameterError, accounting
-from dpfast.ledger import Amount, spending
-from dpfast.ledger.entries import ChargeRequest
-from dpfast.ledger.periods import Period
+from dpfast.ledger import Amount
+from dpfast.ledger_store import spending
+from dpfast.ledger_store.entries import ChargeRequest
+from dpfast.ledger_store.periods import Period
 
 
 def charge(ledger, period, epsilon=0.5, column="sold"):

@@ -8,9 +8,9 @@ import pytest
 
 import dpfast
 from dpfast import DataError, Ledger, ParameterError, accounting
-from dpfast.ledger import spending, storage
-from dpfast.ledger.entries import ChargeRequest
-from dpfast.ledger.records import Answer
+from dpfast.ledger_store import spending, storage
+from dpfast.ledger_store.entries import ChargeRequest
+from dpfast.ledger_store.records import Answer
 
 TENTH = dpfast.DiscreteLaplace(epsilon=0.1, sensitivity=1)
 REQUEST = ChargeRequest(TENTH.loss, "query", "q", full_query="query without a@example.org")

@@ -13,9 +13,9 @@ import pytest
 
 import dpfast
 from dpfast import BudgetExceeded, DataError, Ledger
-from dpfast.ledger import storage
-from dpfast.ledger.filter import admit
-from dpfast.ledger.records import Answer, Row, State
+from dpfast.ledger_store import storage
+from dpfast.ledger_store.filter import admit
+from dpfast.ledger_store.records import Answer, Row, State
 
 TENTH = dpfast.DiscreteLaplace(epsilon=0.1, sensitivity=1)
 
@@ -132,7 +132,7 @@ def test_an_ordinary_user_without_write_access_is_refused(file_mode, folder_mode
 
 
 def test_a_lock_that_is_never_released_is_an_error(ledger, path, monkeypatch):
-    monkeypatch.setattr("dpfast.ledger.database.WAIT_SECONDS", 0)
+    monkeypatch.setattr("dpfast.ledger_store.database.WAIT_SECONDS", 0)
     with closing(sqlite3.connect(path)) as database:
         database.execute("BEGIN IMMEDIATE")
         assert_refused(ledger, "locked")

@@ -1,7 +1,7 @@
 """Reading in one call."""
 
-from dpfast.tables.keys import read_keys
 from dpfast.tables.options import Columns, read_options
+from dpfast.tables.public_keys import read_keys
 from dpfast.tables.source import open_source
 
 

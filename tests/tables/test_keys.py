@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from dpfast import DataError, ParameterError
-from dpfast.tables.keys import read_keys
+from dpfast.tables.public_keys import read_keys
 from dpfast.tables.writing import write_table
 from tests.tables.reading import opened, rows_of
 

@@ -21,7 +21,7 @@ from dpfast.aggregation.request import EachRow, Request
 from dpfast.core.budget import PrivacyBudget, checked_budget
 from dpfast.core.rows import Resources
 from dpfast.errors import ParameterError
-from dpfast.ledger import Ledger
+from dpfast.ledger_store.store import LedgerStore
 from dpfast.parameters import Number, whole
 from dpfast.runtime.memory import checked_memory_limit
 from dpfast.sampling import Generator, checked_generator
@@ -49,7 +49,7 @@ def evaluate(
     delta: Number = 0,
     rho: Number | Iterable[Number] | None = None,
     share: Number | Iterable[Number] | None = None,
-    ledger: Ledger | None = None,
+    ledger: LedgerStore | None = None,
     runs: int = RUNS,
     rng: Generator | None = None,
     memory_limit: int | str | None = None,
@@ -107,7 +107,7 @@ def evaluated(
     data: Any,
     request: Request,
     budgets: Sequence[PrivacyBudget],
-    ledger: Ledger | None,
+    ledger: LedgerStore | None,
     runs: int,
     resources: Resources,
     progress: Callable[[float], None] | None = None,
@@ -142,7 +142,7 @@ def evaluated(
     return Evaluation(pa.Table.from_pylist(rows, pa.schema([*first, *FIELDS])), sentences)
 
 
-def _planned(request: Request, ledger: Ledger | None) -> Plan:
+def _planned(request: Request, ledger: LedgerStore | None) -> Plan:
     """Plan as a release does. Nothing is released, so the caller's generator may be seeded."""
     billing = checked_billing(request, ledger, None, Generator(), dry_run=True)
     return plan(request, billing.allowed if billing else None)

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from dpfast.errors import DataError, ParameterError
-from dpfast.ledger import clocks, definitions, digests, storage
-from dpfast.ledger.digests import SaltedDigest
-from dpfast.ledger.entries import ChargeRequest, admitted, checked_text
-from dpfast.ledger.records import Answer, Row, StoredAnswer
+from dpfast.ledger_store import clocks, definitions, digests, storage
+from dpfast.ledger_store.digests import SaltedDigest
+from dpfast.ledger_store.entries import ChargeRequest, admitted, checked_text
+from dpfast.ledger_store.records import Answer, Row, StoredAnswer
 
 _GET = "`dpfast ledger get` and Ledger.get still return the stored answer."
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from dpfast.errors import DataError
 from dpfast.formats import check_version
-from dpfast.ledger import database, records
-from dpfast.ledger.records import Answer, Damaged, Row, State, checksum
+from dpfast.ledger_store import database, records
+from dpfast.ledger_store.records import Answer, Damaged, Row, State, checksum
 from dpfast.runtime.files import atomic_write
 
 # Version 2 added periods, renewing budgets and local budgets, and stores no paths.

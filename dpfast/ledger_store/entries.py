@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from dpfast.accounting.charges import Charge
 from dpfast.accounting.losses import Loss, charge_of, neighbours_of
 from dpfast.errors import BudgetExceeded, ParameterError
-from dpfast.ledger import amounts
-from dpfast.ledger.clocks import Extent
-from dpfast.ledger.filter import Account, Guarantee, admit
-from dpfast.ledger.periods import Period
-from dpfast.ledger.records import State
+from dpfast.ledger_store import amounts
+from dpfast.ledger_store.clocks import Extent
+from dpfast.ledger_store.filter import Account, Guarantee, admit
+from dpfast.ledger_store.periods import Period
+from dpfast.ledger_store.records import State
 
 LONGEST_LABEL = 1000
 # How a ledger names the unit when each row is its own.

@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import Any
 
 from dpfast.accounting.charges import Charge
-from dpfast.ledger.filter import Account, Budget
+from dpfast.ledger_store.filter import Account, Budget
 
 
 class Damaged(Exception):

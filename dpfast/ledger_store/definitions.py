@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dpfast.errors import DataError, ParameterError
-from dpfast.ledger import digests
-from dpfast.ledger.entries import ChargeRequest
-from dpfast.ledger.records import State, checksum
+from dpfast.ledger_store import digests
+from dpfast.ledger_store.entries import ChargeRequest
+from dpfast.ledger_store.records import State, checksum
 
 _HIDDEN = "'...'"
 

@@ -7,12 +7,12 @@ from typing import TypeVar, overload
 
 from dpfast.accounting.zcdp_conversion import largest_rho
 from dpfast.errors import ParameterError
-from dpfast.ledger import charging, entries
-from dpfast.ledger.entries import ChargeRequest
-from dpfast.ledger.filter import Account, Budget, Guarantee
-from dpfast.ledger.ledger import Ledger
-from dpfast.ledger.periods import Period
-from dpfast.ledger.records import Answer, StoredAnswer
+from dpfast.ledger_store import charging, entries
+from dpfast.ledger_store.entries import ChargeRequest
+from dpfast.ledger_store.filter import Account, Budget, Guarantee
+from dpfast.ledger_store.periods import Period
+from dpfast.ledger_store.records import Answer, StoredAnswer
+from dpfast.ledger_store.store import LedgerStore
 
 _Result = TypeVar("_Result")
 
@@ -33,17 +33,19 @@ class Allowance:
 
 
 @overload
-def spend(ledger: Ledger, request: ChargeRequest, compute: Callable[[], _Result]) -> _Result: ...
+def spend(
+    ledger: LedgerStore, request: ChargeRequest, compute: Callable[[], _Result]
+) -> _Result: ...
 @overload
 def spend(
-    ledger: Ledger,
+    ledger: LedgerStore,
     request: ChargeRequest,
     compute: Callable[[], _Result],
     encode: Callable[[_Result], Answer],
     input_digest: Callable[[], bytes],
 ) -> _Result | StoredAnswer: ...
 def spend(
-    ledger: Ledger,
+    ledger: LedgerStore,
     request: ChargeRequest,
     compute: Callable[[], _Result],
     encode: Callable[[_Result], Answer] | None = None,
@@ -69,7 +71,7 @@ def spend(
     return result if earlier is None else earlier.for_input(digest)
 
 
-def check(ledger: Ledger, request: ChargeRequest) -> StoredAnswer | None:
+def check(ledger: LedgerStore, request: ChargeRequest) -> StoredAnswer | None:
     """Raise whatever `spend` would raise before it reads any data, and change nothing.
 
     Return the answer that it would replay for the same input. This is for dry runs: do not release
@@ -79,14 +81,14 @@ def check(ledger: Ledger, request: ChargeRequest) -> StoredAnswer | None:
     return earlier.stored if earlier else None
 
 
-def record(ledger: Ledger, request: ChargeRequest) -> None:
+def record(ledger: LedgerStore, request: ChargeRequest) -> None:
     """Put a charge with no answer on disk. Call it before any output exists."""
     if charging.record(ledger._path, request):
         raise ParameterError(f'The label "{request.label}" has an answer. Choose a new label.')
 
 
-def checked_ledger(ledger: object, *, seeded: bool) -> Ledger:
-    if not isinstance(ledger, Ledger):
+def checked_ledger(ledger: object, *, seeded: bool) -> LedgerStore:
+    if not isinstance(ledger, LedgerStore):
         raise ParameterError(
             f"ledger must be a dpfast.Ledger, not {type(ledger).__name__}. "
             "Open one with dpfast.Ledger(path)."
@@ -100,7 +102,7 @@ def checked_ledger(ledger: object, *, seeded: bool) -> Ledger:
 
 
 def allowance(
-    ledger: Ledger,
+    ledger: LedgerStore,
     *,
     share: Fraction | None = None,
     epsilon: Fraction | None = None,

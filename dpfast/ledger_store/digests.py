@@ -15,8 +15,8 @@ from pathlib import Path
 
 from dpfast.errors import DataError
 from dpfast.formats import check_version
-from dpfast.ledger import database
-from dpfast.ledger.records import Answer, checksum
+from dpfast.ledger_store import database
+from dpfast.ledger_store.records import Answer, checksum
 from dpfast.runtime.files import atomic_write
 
 FORMAT_VERSION = 1

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dpfast.errors import DataError
-from dpfast.ledger import digests
-from dpfast.ledger.records import State
+from dpfast.ledger_store import digests
+from dpfast.ledger_store.records import State
 
 _DAYLIGHT_SAVING = 3600
 # A date or time with no zone lies less than two days from its instant.

@@ -10,6 +10,8 @@ from pathlib import Path
 from dpfast.accounting.loss import Loss
 from dpfast.aggregation.explanation import JobExplanation, job_explanation
 from dpfast.aggregation.release import Release
+from dpfast.aggregation.stored import read_releases
+from dpfast.ledger_store.records import StoredAnswer
 from dpfast.runtime.files import refuse_overwriting
 from dpfast.runtime.folders import Writers, write_folder
 from dpfast.tables.writing import write_csv
@@ -64,6 +66,11 @@ class Job(Mapping[str, Release]):
 
     def __repr__(self) -> str:
         return f"<dpfast job of {len(self):,} tables>\n{self.explanation}"
+
+
+def read_answer(stored: StoredAnswer) -> Release | Job:
+    releases = read_releases(stored)
+    return Job(releases) if stored.answer.kind == "job" else next(iter(releases.values()))
 
 
 def file_names(tables: Iterable[str]) -> list[str]:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from dpfast.accounting.charges import Charge
 from dpfast.accounting.rounding import reported
 from dpfast.accounting.zcdp_conversion import epsilon_of_rho
-from dpfast.ledger.filter import Account, Budget
+from dpfast.ledger_store.filter import Account, Budget
 
 
 @dataclass(frozen=True)

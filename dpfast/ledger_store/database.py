@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from dpfast.errors import DataError
-from dpfast.ledger.records import Damaged
+from dpfast.ledger_store.records import Damaged
 
 WAIT_SECONDS = 120
 # Ctrl-C cannot interrupt SQLite while it waits for a lock, so it waits in short turns.

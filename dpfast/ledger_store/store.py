@@ -1,19 +1,19 @@
-"""The ledger as users see it."""
+"""All of a ledger but the decoding of its answers."""
 
 import os
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 from dpfast.accounting import losses
 from dpfast.accounting.losses import Loss, charge_of, neighbours_of
-from dpfast.errors import DataError, ParameterError
-from dpfast.ledger import amounts, charging, entries, storage
-from dpfast.ledger.amounts import Amount
-from dpfast.ledger.filter import Account, Budget
-from dpfast.ledger.periods import RENEWALS, Period
-from dpfast.ledger.records import State, StoredAnswer
+from dpfast.errors import ParameterError
+from dpfast.ledger_store import amounts, charging, entries, storage
+from dpfast.ledger_store.amounts import Amount
+from dpfast.ledger_store.filter import Account, Budget
+from dpfast.ledger_store.periods import RENEWALS, Period
+from dpfast.ledger_store.records import State, StoredAnswer
 from dpfast.parameters import Number, positive, probability
 
 
@@ -30,8 +30,8 @@ class Entry:
     period: str | None = None
 
 
-class Ledger:
-    """The privacy budget of one data set, in a file. Threads and processes may share it."""
+class LedgerStore:
+    """The base of `dpfast.Ledger`, and all that a release needs of one."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         """Open a ledger that exists."""
@@ -49,7 +49,7 @@ class Ledger:
         unit: object = None,
         renew: str | None = None,
         local: bool = False,
-    ) -> "Ledger":
+    ) -> Self:
         """Start a budget of (epsilon, delta), or of rho. An existing file is never overwritten.
 
         With `renew`, each year, quarter or month of the data has that budget. A `local` ledger
@@ -93,8 +93,7 @@ class Ledger:
             loss = losses.local(loss)
         charging.record(self._path, entries.ChargeRequest(loss, query, label, period=dated))
 
-    def get(self, label: str) -> Any:
-        """Return, free, the answer stored under a label: a Release, a job or an array."""
+    def _stored(self, label: str) -> StoredAnswer:
         with storage.transaction(self._path) as file:
             file.state()
             found = file.labelled(entries.checked_text(label, "label"))
@@ -102,17 +101,7 @@ class Ledger:
             raise ParameterError(
                 f'The ledger holds no answer labelled "{label}". See its history for the labels.'
             )
-        stored = StoredAnswer(found[1], label, found[0].time)
-        # Whoever encodes an answer decodes it. These are the ledger's only imports from above.
-        if stored.answer.kind == "array":
-            from dpfast.mechanisms.stored import read_answer as read_array
-
-            return read_array(stored)
-        if stored.answer.kind in ("release", "job"):
-            from dpfast.aggregation.stored import read_answer as read_tables
-
-            return read_tables(stored)
-        raise DataError(f'The answer "{label}" was stored by a newer dpfast. Upgrade dpfast.')
+        return StoredAnswer(found[1], label, found[0].time)
 
     def history(self) -> list[Entry]:
         """Return every charge, oldest first."""
@@ -158,7 +147,7 @@ class Ledger:
             return file.state()
 
 
-def statement(ledger: Ledger) -> tuple[State, list[Entry]]:
+def statement(ledger: LedgerStore) -> tuple[State, list[Entry]]:
     """Return the totals and the history as they were at one moment."""
     with storage.transaction(ledger._path) as file:
         state, rows = file.state(), file.rows()
