@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from datetime import date
 from typing import Any, Literal, Unpack
 
-from dpfast.aggregation.execute import Resources
 from dpfast.aggregation.metrics.flags import Auto
 from dpfast.aggregation.metrics.metric import Metric
 from dpfast.aggregation.pipeline import run
@@ -13,6 +12,7 @@ from dpfast.aggregation.query import Table, query
 from dpfast.aggregation.reading import Reading, checked_reading
 from dpfast.aggregation.release import Release
 from dpfast.aggregation.request import AUTO_SHARE, EachRow
+from dpfast.core.rows import Resources
 from dpfast.ledger_store.store import LedgerStore
 from dpfast.parameters import Number
 from dpfast.runtime.memory import checked_memory_limit

@@ -19,7 +19,6 @@ import pyarrow as pa
 
 from dpfast.aggregation.periods import PeriodFilter
 from dpfast.aggregation.request import Request
-from dpfast.engine.joins.plan import inherited_reading
 from dpfast.errors import ParameterError
 from dpfast.ledger_store.clocks import Extent
 from dpfast.ledger_store.periods import Period
@@ -27,6 +26,7 @@ from dpfast.tables.arrays import from_numpy
 from dpfast.tables.casts.cells import BadCell, CellReader, plain
 from dpfast.tables.casts.timestamps import SECOND, as_time, clock_of
 from dpfast.tables.expr.formulas import formulas_for
+from dpfast.tables.joins import inherited_reading
 from dpfast.tables.options import Columns, ReadOptions
 from dpfast.tables.readers.files import temporary_file
 from dpfast.tables.readers.frames import duckdb_reader

@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from dpfast.aggregation.execute import Resources
 from dpfast.aggregation.explain import NO_GROUPS
 from dpfast.aggregation.explanation import job_explanation
 from dpfast.aggregation.outcome import Outcome
@@ -15,6 +14,7 @@ from dpfast.aggregation.request import Request
 from dpfast.cli.aggregate_notes import operator_notes
 from dpfast.cli.console import exact_note, note, printable
 from dpfast.cli.output import progress_bar
+from dpfast.core.rows import Resources
 from dpfast.errors import DataError
 from dpfast.ledger import Ledger
 from dpfast.runtime.memory import checked_memory_limit

@@ -11,13 +11,13 @@ import pyarrow as pa
 from click.core import ParameterSource
 
 from dpfast.aggregation.evaluation.api import RUNS, budgets_of, evaluated
-from dpfast.aggregation.execute import Resources
 from dpfast.aggregation.query import query
 from dpfast.cli import aggregate_flags as flags
 from dpfast.cli.console import note
 from dpfast.cli.numbers import NUMBER
 from dpfast.cli.output import emit, output_flag, progress_bar
 from dpfast.core.budget import PrivacyBudget
+from dpfast.core.rows import Resources
 from dpfast.errors import DataError, ParameterError
 from dpfast.jobs.job_file import read_job
 from dpfast.ledger import Ledger

@@ -36,14 +36,13 @@ def content_hashes(columns: Sequence[Array], unit_hashes: Array) -> Array:
     return hashes
 
 
-def content_order(columns: Sequence[Array], starts: Array, unit_hashes: Array) -> Array:
-    """Return all rows, each unit's in order. Unit u has those from starts[u] to starts[u + 1]."""
-    sizes = starts[1:] - starts[:-1]
-    hashes = content_hashes(columns, np.repeat(unit_hashes, sizes))
-    if sizes.max(initial=0) > _INSERTION_SORT_ROWS:
+def content_order(columns: Sequence[Array], unit: Array, unit_hashes: Array) -> Array:
+    """Return the indices of all rows, with each unit's in order. `unit` must not fall."""
+    hashes, most = content_hashes(columns, unit_hashes[unit]), _INSERTION_SORT_ROWS
+    if (unit[most:] == unit[:-most]).any():
         return np.argsort(hashes)
     order = np.empty(len(hashes), np.int64)
-    _insertion_sort(starts, hashes, order)
+    _insertion_sort(unit, hashes, order)
     return order
 
 
@@ -79,12 +78,10 @@ def sorted_by_content(
 
 
 @kernel
-def _insertion_sort(starts: Array, hashes: Array, order: Array) -> None:
-    for unit in range(len(starts) - 1):
-        start = np.int64(starts[unit])
-        for i in range(start, np.int64(starts[unit + 1])):
-            at = i
-            while at > start and hashes[order[at - 1]] > hashes[i]:
-                order[at] = order[at - 1]
-                at -= 1
-            order[at] = i
+def _insertion_sort(unit: Array, hashes: Array, order: Array) -> None:
+    for i in range(len(unit)):
+        at = i
+        while at and unit[at - 1] == unit[i] and hashes[order[at - 1]] > hashes[i]:
+            order[at] = order[at - 1]
+            at -= 1
+        order[at] = i

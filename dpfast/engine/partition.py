@@ -21,7 +21,7 @@ from dpfast.engine.encoding.hashing import hashes_of, seed_for
 from dpfast.engine.encoding.keys import encode_column
 from dpfast.engine.encoding.words import Words, value_arrays
 from dpfast.engine.exact import Diagnostics
-from dpfast.engine.reordering import buckets_of, gather, scatter, sort_places
+from dpfast.engine.reordering import buckets_of, gather, scatter, sort_places, sort_places_by_size
 from dpfast.engine.tuning import TUNING
 from dpfast.runtime.threads import share_out
 from dpfast.tables.arrays import to_numpy
@@ -171,9 +171,9 @@ def _sort_by_unit(pieces: _Pieces, threads: int) -> list[Segment]:
                 units.clear()
                 places, runs = scratch(sizes[piece]), pieces.runs[piece]
                 units.encode(pieces.hashes, pieces.tails, places, runs)
-                offset = np.uint32(starts[piece] - starts[first])
-                edges.append(sort_places(places, units.size)[1:] + offset)
-                hashes.append(units.hashes[: units.size].copy())
+                own_edges, order = sort_places_by_size(places, units.size)
+                edges.append(own_edges[1:] + np.uint32(starts[piece] - starts[first]))
+                hashes.append(gather(units.hashes, order, Scratch()))
                 for name, out in columns.items():
                     scatter(pieces.columns[name], places, out[starts[piece] :], runs)
             if size := starts[last] - starts[first]:

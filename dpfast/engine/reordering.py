@@ -5,6 +5,8 @@ import numpy as np
 from dpfast.engine.arrays import Array, Scratch, read_only
 from dpfast.runtime.jit import kernel, prefetch, u64
 
+_SIZES = 64  # Larger buckets stay in their order.
+
 
 def gather(values: Array, indices: Array, scratch: Scratch) -> Array:
     """Return values[indices], for values of 4 or 8 bytes."""
@@ -28,6 +30,17 @@ def sort_places(bucket: Array, buckets: int) -> Array:
     edges = np.zeros(buckets + 1, np.uint32)
     _sort_places(bucket, edges[1:])
     return edges
+
+
+def sort_places_by_size(bucket: Array, buckets: int) -> tuple[Array, Array]:
+    """Like `sort_places`, with small buckets first. Also return the buckets in their new order.
+
+    Loops over one bucket after another then have lengths that the processor can predict.
+    """
+    edges, order = np.zeros(buckets + 1, np.uint32), np.empty(buckets, np.uint32)
+    ends, by_size = np.zeros(buckets, np.uint32), np.zeros(_SIZES + 1, np.uint32)
+    _sort_places_by_size(bucket, ends, by_size, order, edges)
+    return edges, order
 
 
 def buckets_of(hashes: Array, buckets: int, scratch: Scratch) -> Array:
@@ -86,6 +99,31 @@ def _sort_places(bucket: Array, ends: Array) -> None:
         count = ends[i]
         ends[i] = start
         start += count
+    for i in range(len(bucket)):
+        place = ends[bucket[i]]
+        ends[bucket[i]] = place + 1
+        bucket[i] = place
+
+
+@kernel
+def _sort_places_by_size(
+    bucket: Array, ends: Array, by_size: Array, order: Array, edges: Array
+) -> None:
+    for i in range(len(bucket)):
+        ends[bucket[i]] += 1
+    for size in ends:
+        by_size[u64(min(size, _SIZES))] += 1
+    start = 0
+    for size in range(len(by_size)):
+        by_size[size], start = start, start + by_size[size]
+    for i in range(len(ends)):
+        own = u64(min(ends[i], _SIZES))
+        order[by_size[own]] = i
+        by_size[own] += 1
+    start = 0
+    for i in range(len(order)):
+        ends[order[i]], start = start, start + ends[order[i]]
+        edges[i + 1] = start
     for i in range(len(bucket)):
         place = ends[bucket[i]]
         ends[bucket[i]] = place + 1

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Unpack
 
-from dpfast.aggregation.execute import Resources
 from dpfast.aggregation.pipeline import run
 from dpfast.aggregation.reading import Reading, checked_reading
 from dpfast.aggregation.release import Release
+from dpfast.core.rows import Resources
 from dpfast.errors import ParameterError
 from dpfast.ledger_store.store import LedgerStore
 from dpfast.runtime.memory import checked_memory_limit

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
 from dpfast.errors import ParameterError
@@ -145,3 +145,18 @@ def _options(reading: object) -> ReadOptions:
             f"A join's reading must be a dict with some of {', '.join(_READING)}, not {reading!r}."
         )
     return read_options(**(reading or {}))
+
+
+def inherited_reading(join: Join, reading: ReadOptions) -> ReadOptions:
+    """A joined table's cells are read by the same rules as the data's."""
+    own = join.reading
+    types = {name.removeprefix(join.prefix): kind for name, kind in reading.types}
+    return replace(
+        own,
+        types=tuple(sorted((types | dict(own.types)).items())),
+        null_values=reading.null_values,
+        skip_bad_values=reading.skip_bad_values,
+        decimal=reading.decimal,
+        date_order=reading.date_order,
+        encoding=own.encoding or reading.encoding,
+    )

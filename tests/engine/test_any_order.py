@@ -84,8 +84,8 @@ def as_floats(block, column, term, with_gross):
     return net, net
 
 
-def as_they_came(self, own, is_kept):
-    return np.flatnonzero(is_kept == 0).astype(np.uint32)
+def as_they_came(self, own, places, unit):
+    return slice(None)
 
 
 @pytest.mark.parametrize(

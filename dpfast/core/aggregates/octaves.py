@@ -37,7 +37,8 @@ class SizeHistogram(AggregateSpec[Histogram]):
 
     def add(self, out: Histogram, block: Contributions) -> None:
         norms = self.quantity.norms(block)
-        add_sizes(out, np.where(norms.l1 > self.above, norms.l1, 0), norms.net)
+        sizes = np.where(norms.l1 > self.above, norms.l1, 0) if self.above else norms.l1
+        add_sizes(out, sizes, norms.net)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dpfast.core.bounding.quantities import pair_counts
 from dpfast.engine.arrays import Array
 from dpfast.engine.contributions import Contributions
 from dpfast.engine.grid import MAX_ROW_STEPS, Grid
-from dpfast.engine.outputs import Counts, Int128Array
+from dpfast.engine.outputs import Int128Array
 from dpfast.engine.spec import AggregateSpec
 
 
@@ -70,14 +71,6 @@ class UnitCount(_PerUnit):
         steps, clamped = self.grid.steps(counts.astype(np.float64))
         out.add(block.pairs.group, steps)
         out.clamped += clamped
-
-
-def pair_counts(block: Contributions, column: str) -> Array:
-    """Return each pair's number of values that are not missing."""
-    counts = Counts.zeros(len(block.pairs.group))
-    for rows in block.rows():
-        counts.add_present(rows.pair, rows.numbers(column))
-    return counts.values
 
 
 def pair_totals(block: Contributions, column: str, grid: Grid) -> Int128Array:

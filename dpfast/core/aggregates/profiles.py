@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpfast.core.aggregates.counts import FULL_WEIGHT
-from dpfast.core.aggregates.per_unit import pair_counts
-from dpfast.core.bounding.quantities import ValueSum
+from dpfast.core.bounding.quantities import ValueSum, pair_counts
 from dpfast.engine.arrays import Array
 from dpfast.engine.contributions import Contributions, Pairs
 from dpfast.engine.outputs import Histogram

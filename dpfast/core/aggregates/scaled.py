@@ -8,8 +8,7 @@ import numpy as np
 
 from dpfast.core.aggregates.counts import FULL_WEIGHT
 from dpfast.core.aggregates.octaves import add_sizes, no_sizes
-from dpfast.core.aggregates.per_unit import pair_counts
-from dpfast.core.bounding.quantities import Amounts, Quantity
+from dpfast.core.bounding.quantities import Amounts, Quantity, pair_counts
 from dpfast.engine.arrays import Array
 from dpfast.engine.contributions import Contributions
 from dpfast.engine.outputs import Histogram, Int128Array, Output, Several

@@ -18,6 +18,7 @@ _FRACTION_BITS = 31  # With fewer than 2**31 pairs, a sum of such fractions fits
 _L2_STEPS = 2**30  # The L2 norm is checked on a grid this fine, so that squares fit an int64.
 _SATURATED = 2**62
 _EXPONENT_BITS = 0x7FF << 52
+_LEAST_BITS = (1023 - 960) << 52  # Those of 2**-960. Positive floats compare as their bits do.
 
 
 def shrink_to_norm(starts: Array, cells: Array, steps: int, l2: bool) -> None:
@@ -62,10 +63,10 @@ def add_by_size(sizes: Array, totals: Array, first: int, full: int, out: Array) 
             # The exponent field of the float just below a size names the power of two below it.
             below = ((bits_of(size) - 1) >> 52) - 1023
             at: int = min(max(below - first, 0), out.shape[1] - 2)
-            power = float_of((at + first + 1023) << 52)
-            upper = int(min(max(size / power - 1, 0.0), 1.0) * full + 0.5)
+            ratio = size * float_of((1023 - at - first) << 52)
+            upper = int(min(max(ratio - 1, 0.0), 1.0) * full + 0.5)
             # Below the first power, the rest of a unit is at 0, which has no cell.
-            lower = int(min(size / power, 1.0) * (full - upper))
+            lower = int(min(ratio, 1.0) * (full - upper))
             negative = min(max((1 - totals[unit] / size) / 2, 0.0), 1.0)
             for place, weight in ((at, lower), (at + 1, upper)):
                 part = min(max(int(weight * negative + 0.5), 0), weight)
@@ -78,20 +79,31 @@ def find_norms(starts: Array, net: Array, gross: Array, out: Array) -> None:
     """Write the three rows of `Norms`."""
     for unit in range(len(starts) - 1):
         start, stop = u64(starts[unit]), u64(starts[unit + 1])
-        largest = 2.0**-960
+        largest = _LEAST_BITS
         for i in range(start, stop):
-            largest = max(largest, abs(gross[i]))
+            largest = max(largest, bits_of(abs(gross[i])))
         # A power of two as the step keeps whole numbers exact.
-        power = float_of(bits_of(largest) & _EXPONENT_BITS)
-        step = power * 2.0 ** (1 - _FRACTION_BITS)
+        step = float_of(largest & _EXPONENT_BITS) * 2.0 ** (1 - _FRACTION_BITS)
         inverse, sizes, squares, signed = 1 / step, np.int64(0), np.int64(0), np.int64(0)
         for i in range(start, stop):
-            size = abs(gross[i]) * inverse
-            sizes += np.int64(np.ceil(size))
-            squares += np.int64(np.ceil(size * size * 2.0**-_FRACTION_BITS))
+            size = np.int64(np.ceil(abs(gross[i]) * inverse))
+            sizes += size
+            squares += (size * size + (2**_FRACTION_BITS - 1)) >> _FRACTION_BITS
             signed += np.int64(net[i] * inverse)
         out[0, unit], out[2, unit] = sizes * step, signed * step
         out[1, unit] = math.sqrt(squares * 2.0**_FRACTION_BITS) * step
+
+
+@kernel
+def count_norms(starts: Array, counts: Array, out: Array) -> None:
+    """Like `find_norms`. The squares are exact below 2**32 rows, and never negative."""
+    for unit in range(len(starts) - 1):
+        total = squares = u64(0)
+        for i in range(u64(starts[unit]), u64(starts[unit + 1])):
+            total += u64(counts[i])
+            squares += u64(counts[i]) * u64(counts[i])
+        out[0, unit] = out[2, unit] = np.int64(total)
+        out[1, unit] = math.sqrt(squares) if total < 2**32 else np.int64(total)
 
 
 @kernel

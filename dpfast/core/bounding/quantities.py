@@ -1,4 +1,4 @@
-"""What a unit amounts to in each of its groups, as floats, before it is bounded by a norm.
+"""What a unit amounts to in each of its groups, before it is bounded by a norm.
 
 An amount depends only on the rows of its own (unit, group) pair, whatever their order.
 """
@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpfast.core.aggregates.per_unit import pair_counts
 from dpfast.engine.arrays import Array
 from dpfast.engine.contributions import Contributions
+from dpfast.engine.outputs import Counts
 
 # Values are held to this, so that no total of them or of their squares overflows.
 LARGEST_VALUE = 1e100
@@ -21,7 +21,8 @@ LARGEST_VALUE = 1e100
 class Amounts(NamedTuple):
     """`net` is each pair's positive part less its negative part, and `gross` the two added.
 
-    `signed_gross` may have either sign, so that it can be the same array as `net`.
+    `signed_gross` may have either sign, so that it can be the same array as `net`. Counts are
+    int64, and all else float64.
     """
 
     net: Array
@@ -47,11 +48,15 @@ class Quantity(ABC):
     def amounts(self, block: Contributions) -> Amounts: ...
 
     def norms(self, block: Contributions) -> Norms:
-        from dpfast.core.bounding.norm import find_norms
+        from dpfast.core.bounding.norm import count_norms, find_norms
 
         def compute() -> Norms:
             out = block.lasting(3 * block.units, np.float64).reshape(3, block.units)
-            find_norms(block.pairs.starts, *self.amounts(block), out)
+            starts, amounts = block.pairs.starts, self.amounts(block)
+            if amounts.net.dtype == np.int64:
+                count_norms(starts, amounts.net, out)
+            else:
+                find_norms(starts, *amounts, out)
             return Norms(*out)
 
         return block.once((Norms, self), compute)
@@ -66,8 +71,7 @@ class RowCount(Quantity):
 
     def amounts(self, block: Contributions) -> Amounts:
         rows = block.pairs.rows if self.column is None else pair_counts(block, self.column)
-        counts = block.scratch(len(rows), np.float64)
-        counts[:] = rows > 0 if self.once else rows
+        counts = np.minimum(rows, 1) if self.once else rows
         return Amounts(counts, counts)
 
 
@@ -122,3 +126,11 @@ class Residual(Quantity):
     def amounts(self, block: Contributions) -> Amounts:
         net = self.numerator.amounts(block).net - self.ratio * self.denominator.amounts(block).net
         return Amounts(net, net)
+
+
+def pair_counts(block: Contributions, column: str) -> Array:
+    """Return each pair's number of values that are not missing."""
+    counts = Counts.zeros(len(block.pairs.group))
+    for rows in block.rows():
+        counts.add_present(rows.pair, rows.numbers(column))
+    return counts.values

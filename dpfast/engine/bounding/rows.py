@@ -1,7 +1,7 @@
 """The limit on a unit's rows in one group.
 
-Each row is kept with probability (rows wanted) / (rows left), by a hash of the pair's rank and the
-rows left. That keeps exactly min(rows, limit), each subset as likely as any other (Knuth's
+Each row is kept with probability (rows wanted) / (rows left), by a hash of the pair's id and key
+and the rows left. That keeps exactly min(rows, limit), each subset as likely as any other (Knuth's
 selection sampling). Nothing here looks at another unit, and the rows may come in many parts.
 
 The rows are visited in the order of their content, so the choice does not depend on how they came.
@@ -38,34 +38,62 @@ class _RowLimit(Stage):
     def _rows(self) -> Iterator[PartRows]:
         pairs = self._before.pairs
         wanted, left = np.minimum(pairs.rows, self._limit), pairs.rows.copy()
-        is_whole = (wanted == left).astype(np.uint32)
+        is_over, hashes = wanted < left, (self.block.unit_hashes, self.key_hashes())
         for rows in self._before.rows():
-            scratch = rows.part.scratch
-            pair, places = scratch(rows.part.size), scratch(rows.part.size)
-            is_kept = gather(is_whole, rows.pair, scratch)
-            _pick(self._in_order(rows, is_kept), rows.pair, self.ranks, wanted, left, is_kept)
+            scratch, size = rows.part.scratch, rows.part.size
+            is_kept, pair, places = scratch(size, np.bool_), scratch(size), scratch(size)
+            over = places[: _find_over(is_over, rows.pair, is_kept, places)]
+            unit = scratch(len(over))
+            _find_units(rows.part.starts, over, unit)
+            order = self._in_order(rows, over, unit)
+            _pick(over[order], unit[order], rows.pair, pairs.group, *hashes, wanted, left, is_kept)
             count = _compact(is_kept, rows.pair, pair, places)
             group = partial(gather, pairs.group, pair[:count], scratch)
             yield PartRows(rows.part.take(places[:count]), group, partial(np.asarray, pair[:count]))
 
-    def _in_order(self, rows: PartRows, is_kept: Array) -> Array:
-        """Return the rows that are still to be decided. A streamed unit is sorted already."""
-        places = np.flatnonzero(is_kept == 0).astype(np.uint32)
+    def _in_order(self, rows: PartRows, places: Array, unit: Array) -> Array | slice:
+        """Return the order in which to decide these rows. A streamed unit is sorted already."""
         if self.block.is_streamed or not self.block.content:
-            return places
-        own = rows.part.take(places)
-        columns = [*map(own.column, self.block.content)]
-        return np.asarray(places[content_order(columns, own.starts, self.block.unit_hashes)])
+            return slice(None)
+        columns = [*map(rows.part.take(places).column, self.block.content)]
+        return content_order(columns, unit, self.block.unit_hashes)
+
+
+@kernel
+def _find_over(is_over: Array, pair: Array, is_kept: Array, places: Array) -> int:
+    """List the rows of pairs that are over the limit, and keep the others."""
+    count = 0
+    for i in range(len(pair)):
+        places[u64(count)], is_kept[i] = i, not is_over[pair[i]]
+        count += is_over[pair[i]]
+    return count
+
+
+@kernel
+def _find_units(starts: Array, places: Array, unit: Array) -> None:
+    own = u64(0)
+    for i in range(len(places)):
+        while starts[own + u64(1)] <= places[i]:
+            own += u64(1)
+        unit[i] = own
 
 
 @kernel
 def _pick(
-    order: Array, pair: Array, rank: Array, wanted: Array, left: Array, is_kept: Array
+    rows: Array,
+    unit: Array,
+    pair: Array,
+    group: Array,
+    ids: Array,
+    keys: Array,
+    wanted: Array,
+    left: Array,
+    is_kept: Array,
 ) -> None:
-    for i in order:
-        own = pair[i]
-        remaining = u64(left[own])
-        draw = high_product(mix(rank[own] + remaining * u64(0x9E3779B97F4A7C15)), remaining)
+    for at in range(len(rows)):
+        i, own = rows[at], pair[rows[at]]
+        seed, remaining = mix(ids[unit[at]] + keys[group[own]]), u64(left[own])
+        draw = high_product(mix(seed + remaining * u64(0x9E3779B97F4A7C15)), remaining)
         is_kept[i] = draw < u64(wanted[own])
         wanted[own] -= is_kept[i]
         left[own] -= 1

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from dpfast.engine.arrays import Array, Scratch
+from dpfast.engine.arrays import Array, Scratch, read_only
 from dpfast.engine.batches import indices_of, is_dictionary
 from dpfast.engine.encoding.dictionary import Dictionary
 from dpfast.engine.encoding.hashing import integers_of
 from dpfast.engine.encoding.words import Words, value_arrays
 from dpfast.engine.reordering import gather
+from dpfast.runtime.jit import kernel
 from dpfast.runtime.threads import share_out
 from dpfast.tables.arrays import from_numpy
 
@@ -52,8 +53,7 @@ def _by_offset(arrays: list[pa.Array], kind: pa.DataType, threads: int) -> Encod
     def ends(run: range) -> list[int]:
         found: list[int] = []
         for index in run:
-            values = integers_of(arrays[index])
-            found += int(values.min()), int(values.max())
+            found += _range_of(read_only(integers_of(arrays[index])))
             if found[-1] - found[-2] >= widest:
                 break
         return found
@@ -109,3 +109,11 @@ def _by_hash(arrays: list[pa.Array], kind: pa.DataType, threads: int) -> Encoded
 
     table = pa.table({"values": pa.chunked_array(values, kind)})
     return EncodedColumn(table.combine_chunks()[0], final_codes)
+
+
+@kernel
+def _range_of(values: Array) -> tuple[int, int]:
+    least = most = values[0]
+    for i in range(len(values)):
+        least, most = min(least, values[i]), max(most, values[i])
+    return least, most

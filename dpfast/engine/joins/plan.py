@@ -14,7 +14,7 @@ from dpfast.engine.joins.steps import ROW_NUMBER, Filter, Step
 from dpfast.engine.joins.tables import Table, open_table
 from dpfast.errors import DataError, ParameterError
 from dpfast.tables.expr.formulas import formulas_for
-from dpfast.tables.joins import Join, compared_columns
+from dpfast.tables.joins import Join, compared_columns, inherited_reading
 from dpfast.tables.options import Columns, ReadOptions
 from dpfast.tables.owners import OwnerCheck, owner_checks
 from dpfast.tables.readers.parts import ReadRequest
@@ -144,21 +144,6 @@ def _open(
         )
     found = {*derived, *table.schema.names}
     return _Opened(table, options, filters, {n: own for n, own in sources.items() if own in found})
-
-
-def inherited_reading(join: Join, reading: ReadOptions) -> ReadOptions:
-    """A joined table's cells are read by the same rules as the data's."""
-    own = join.reading
-    types = {name.removeprefix(join.prefix): kind for name, kind in reading.types}
-    return replace(
-        own,
-        types=tuple(sorted((types | dict(own.types)).items())),
-        null_values=reading.null_values,
-        skip_bad_values=reading.skip_bad_values,
-        decimal=reading.decimal,
-        date_order=reading.date_order,
-        encoding=own.encoding or reading.encoding,
-    )
 
 
 def _step(join: Join, left: Side, opened: _Opened, names: Sequence[str], secret: bytes) -> Step:
