@@ -59,7 +59,7 @@ class Scratch:
         self._used += (length + 63) & -64
         if self._used > len(self._arena):
             return np.empty(size, dtype)
-        return np.ndarray(size, dtype, self._arena.data, start)
+        return self._arena[start : start + length].view(dtype)
 
     def zeros(self, size: int, dtype: DTypeLike = np.uint32) -> Array:
         array = self(size, dtype)

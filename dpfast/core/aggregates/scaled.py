@@ -17,6 +17,8 @@ from dpfast.engine.spec import AggregateSpec
 
 # Each level of a tail table stands for units this many times as large as the one before.
 LEVEL_RATIO = 4
+# The exact check rounds up. With this margin, a unit that was scaled down passes it at once.
+_L2_MARGIN = 1 + 2.0**-26
 
 
 @dataclass(frozen=True)
@@ -215,5 +217,5 @@ class _Scaling:
         self.is_large = self.sizes * self.factors > bound.tail
         for block, limit in zip(blocks, bound.norms, strict=True):
             # The gross amounts add up over groups, so the L1 norm is the same in every grouping.
-            norm = bound.quantity.norms(block).l2 if l2 else self.sizes
+            norm = bound.quantity.norms(block).l2 * _L2_MARGIN if l2 else self.sizes
             np.minimum(self.factors, limit / np.maximum(norm, limit), out=self.factors)

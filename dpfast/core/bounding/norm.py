@@ -68,7 +68,7 @@ def add_by_size(sizes: Array, totals: Array, first: int, full: int, out: Array) 
             # Below the first power, the rest of a unit is at 0, which has no cell.
             lower = int(min(ratio, 1.0) * (full - upper))
             negative = min(max((1 - totals[unit] / size) / 2, 0.0), 1.0)
-            for place, weight in ((at, lower), (at + 1, upper)):
+            for place, weight in ((u64(at), lower), (u64(at + 1), upper)):
                 part = min(max(int(weight * negative + 0.5), 0), weight)
                 out[0, place] += weight - part
                 out[1, place] += part

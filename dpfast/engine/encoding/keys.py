@@ -64,10 +64,8 @@ def _by_offset(arrays: list[pa.Array], kind: pa.DataType, threads: int) -> Encod
         return None
 
     def codes(index: int, scratch: Scratch) -> Array:
-        # The difference is below 2**32, so the low 32 bits of each side decide it.
         out = scratch(len(arrays[index]))
-        np.copyto(out, integers_of(arrays[index]), casting="unsafe")
-        out -= np.uint32(least % 2**32)
+        _subtract(read_only(integers_of(arrays[index])), least, out)
         return out
 
     values = from_numpy(least + np.arange(span)).cast(kind, safe=False)
@@ -117,3 +115,9 @@ def _range_of(values: Array) -> tuple[int, int]:
     for i in range(len(values)):
         least, most = min(least, values[i]), max(most, values[i])
     return least, most
+
+
+@kernel
+def _subtract(values: Array, least: int, out: Array) -> None:
+    for i in range(len(values)):
+        out[i] = values[i] - least
