@@ -232,6 +232,7 @@ def start_up(bench):
         print(f"start-up is left out: there is no {path}. Set DPFAST_DATA.")
         return
     variables = {**os.environ, "NUMBA_CACHE_DIR": str(bench.folder / "empty cache")}
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
 
     def python(*words):
         command = [sys.executable, *words]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -117,18 +118,25 @@ class ScaledSums(AggregateSpec[Several]):
                 counts = block.pairs.starts[units + 1] - firsts
                 starts = np.append(0, counts.cumsum())
                 pairs = np.repeat(firsts - starts[:-1], counts) + np.arange(starts[-1])
-                own = np.repeat(weights.T, counts, axis=0)
-                net, gross = amounts.net[pairs, None], np.abs(amounts.signed_gross[pairs, None])
-                cells = np.hstack([own * (gross + net), own * (gross - net)])
-                whole = np.ascontiguousarray(cells.clip(0, FULL_WEIGHT), np.int64)
+                net, gross = amounts.net[pairs], np.abs(amounts.signed_gross[pairs])
+                # Only the cells that some unit has, each as its sign's amounts and its level.
+                signs = [each for each in enumerate((gross + net, gross - net)) if each[1].any()]
+                used = list(product(signs, np.flatnonzero(weights.any(axis=1))))
+                whole = np.empty((len(pairs), len(used)), np.int64)
+                for column, ((_, own), level) in zip(whole.T, used, strict=True):
+                    column[:] = (own * np.repeat(weights[level], counts)).clip(0, FULL_WEIGHT)
                 shrink_to_norm(starts.astype(np.uint32), whole, FULL_WEIGHT, self.l2)
+                cells = [sign * self.levels + level for (sign, _), level in used]
                 table = out.parts[2 + 2 * place]
                 assert isinstance(table, Cells)
-                self._add_tail_cells(table, block, pairs, whole)
+                self._add_tail_cells(table, block, pairs, dict(zip(cells, whole.T, strict=True)))
 
-    def _add_tail_cells(self, out: Cells, block: Contributions, pairs: Array, whole: Array) -> None:
-        at, cell = np.nonzero(whole)
-        out.add(block.pairs.group[pairs[at]], cell, whole[at, cell])
+    def _add_tail_cells(
+        self, out: Cells, block: Contributions, pairs: Array, columns: dict[int, Array]
+    ) -> None:
+        for cell, amounts in columns.items():
+            used = np.flatnonzero(amounts != 0)
+            out.add(block.pairs.group[pairs[used]], np.full(len(used), cell), amounts[used])
 
     def _proposed(self, scalings: list["_Scaling"], index: int, block: Contributions) -> Array:
         from dpfast.core.bounding.norm import scale_one, scale_two
@@ -176,20 +184,23 @@ class ScaledBins(ScaledSums):
         for rows in block.rows():
             out.add(rows.group, bins_of(rows.numbers(self.column), self.edges), shares[rows.pair])
 
-    def _add_tail_cells(self, out: Cells, block: Contributions, pairs: Array, whole: Array) -> None:
+    def _add_tail_cells(
+        self, out: Cells, block: Contributions, pairs: Array, columns: dict[int, Array]
+    ) -> None:
         """Counts have no negative part, so the table has only the levels of the first sign."""
         from dpfast.engine.arithmetic import bins_of
 
-        shares = np.abs(whole.T) // np.maximum(pair_counts(block, self.column)[pairs], 1)
+        counts = np.maximum(pair_counts(block, self.column)[pairs], 1)
+        shares = {level: np.abs(amounts) // counts for level, amounts in columns.items()}
         places = np.full(len(block.pairs.group), -1)
         places[pairs] = np.arange(len(pairs))
         for rows in block.rows():
             values, place = rows.numbers(self.column), places[rows.pair]
             own = np.flatnonzero((place >= 0) & ~np.isnan(values))
             bins = bins_of(values[own], self.edges)
-            for level in range(self.levels):
+            for level, share in shares.items():
                 cells = bins + level * (len(self.edges) + 1)
-                out.add(rows.group[own], cells, shares[level, place[own]])
+                out.add(rows.group[own], cells, share[place[own]])
 
 
 def level_weights(sizes: Array, first: float, levels: int) -> Array:
