@@ -57,13 +57,14 @@ class OpenRows:
         self, wanted: Sequence[tuple[Groups, Sequence[AggregateSpec[Any]]]]
     ) -> Iterator[ExactAggregates]:
         """Groups with no keys are all that the data has, and have no remainder."""
+        from dpfast.core.bounding.limiters import LIMITERS
         from dpfast.engine.dataset import execute
 
         groupings = tuple(
             Grouping(g.by, tuple(aggregates), g.keys, g.remainder and g.keys is not None, g.where)
             for g, aggregates in wanted
         )
-        return execute(self.dataset, ScanSpec(groupings, self.secret))
+        return execute(self.dataset, ScanSpec(groupings, self.secret, LIMITERS))
 
 
 @contextmanager

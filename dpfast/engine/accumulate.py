@@ -12,13 +12,13 @@ import pyarrow as pa
 
 from dpfast.engine.arrays import Scratch
 from dpfast.engine.blocks import LargeUnit, Part, Segment
-from dpfast.engine.bounding.limits import ScanGroups, Stages, limits_of
-from dpfast.engine.bounding.pairs import LatestPairs
 from dpfast.engine.budget import MemoryBudget
 from dpfast.engine.cache import ScanCache
 from dpfast.engine.encoding.groups import FoundGroups, KeyValues
 from dpfast.engine.exact import Diagnostics, ExactAggregates
 from dpfast.engine.merging import added, used_groups
+from dpfast.engine.pairing.pairs import LatestPairs
+from dpfast.engine.pairing.stages import ScanGroups, Stages, limits_of
 from dpfast.engine.partition import Partition
 from dpfast.engine.spec import AggregateSpec, Grouping, Limits, ScanSpec
 from dpfast.runtime.threads import run_all

@@ -160,8 +160,8 @@ class Segment:
                 scratch.reset()
                 starts = partial(np.subtract, self.starts[first : last + 1], np.uint32(start))
                 part = Part(stop - start, partial(self._fetch, start, stop), starts, scratch)
-                parts, name = partial(list, [part]), (id(self), first, last)
-                yield Block(part.size, hashes, parts, scratch, content=content, name=name)
+                name = id(self), first, last
+                yield Block(part.size, hashes, [part].copy, scratch, content=content, name=name)
             first = last
 
     def _slices(

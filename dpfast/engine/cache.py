@@ -12,8 +12,8 @@ from numpy.typing import DTypeLike
 
 from dpfast.engine.arrays import Array, Scratch, lazy
 from dpfast.engine.blocks import Block
-from dpfast.engine.bounding.stage import Stage
 from dpfast.engine.contributions import Pairs, Rows
+from dpfast.engine.pairing.stage import Stage
 
 Value = TypeVar("Value")
 

@@ -48,7 +48,7 @@ def merged(parts: Sequence[ExactAggregates], threads: int = 1) -> ExactAggregate
     from dpfast.engine.blocks import Part
     from dpfast.engine.chunks import KEY
     from dpfast.engine.encoding.groups import FoundGroups
-    from dpfast.engine.encoding.keys import encode_column
+    from dpfast.engine.encoding.key_columns import encode_column
 
     keys = pa.concat_tables(part.keys for part in parts)
     if len(parts) == 1 or not keys.num_rows:

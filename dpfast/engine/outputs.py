@@ -91,7 +91,7 @@ class Counts(Output):
 
 
 @dataclass(eq=False)
-class Histogram(Counts):
+class OverallCounts(Counts):
     """int64 values of any shape, for all groups together. Add those of all shards."""
 
     def take(self, groups: Array) -> Self:

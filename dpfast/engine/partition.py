@@ -16,10 +16,10 @@ from dpfast.engine.blocks import LargeUnit, Segment
 from dpfast.engine.cache import ScanCache
 from dpfast.engine.chunks import FILTER, ITEM, KEY, NUMBER, UNIT, numbers_of
 from dpfast.engine.encoding.dictionary import Dictionary
+from dpfast.engine.encoding.exact_hashes import ExactHashes, value_arrays
 from dpfast.engine.encoding.groups import KeyValues
 from dpfast.engine.encoding.hashing import hashes_of, seed_for
-from dpfast.engine.encoding.keys import encode_column
-from dpfast.engine.encoding.words import Words, value_arrays
+from dpfast.engine.encoding.key_columns import encode_column
 from dpfast.engine.exact import Diagnostics
 from dpfast.engine.reordering import buckets_of, gather, scatter, sort_places, sort_places_by_size
 from dpfast.engine.tuning import TUNING
@@ -116,7 +116,7 @@ def _sort_by_piece(
 ) -> _Pieces:
     """Each chunk is sorted in its own stretch of the output, so no count has to come first."""
     arrays, used = value_arrays(ids)
-    words = Words(arrays, seed_for(secret, "unit"), keep_nulls=False)
+    words = ExactHashes(arrays, seed_for(secret, "unit"), keep_nulls=False)
     starts = np.cumsum([0, *map(len, ids)]).tolist()
     rows = starts[-1]
     count = min(rows // TUNING.piece_rows + 1, MAX_PIECES)

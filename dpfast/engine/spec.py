@@ -1,14 +1,17 @@
 """What the engine is asked: one scan, its groupings, and the aggregates of each."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from dpfast.engine.contributions import Contributions
 from dpfast.engine.outputs import Output
+
+if TYPE_CHECKING:
+    from dpfast.engine.pairing.stage import Stage
 
 Out = TypeVar("Out", bound=Output)
 
@@ -100,12 +103,20 @@ class Grouping:
         return int(self.keys.num_rows) + self.remainder
 
 
+class Limiters(NamedTuple):
+    """The core's two functions that apply a limit to a block's pairs."""
+
+    max_groups: Callable[["Stage", int], "Stage"]
+    max_rows: Callable[["Stage", int], "Stage"]
+
+
 @dataclass(frozen=True, eq=False)
 class ScanSpec:
     """One pass over a dataset. `secret` decides which groups and rows each unit keeps."""
 
     groupings: tuple[Grouping, ...]
     secret: bytes = field(repr=False)
+    limiters: Limiters
 
     @property
     def limits_rows(self) -> bool:

@@ -64,7 +64,7 @@ def test_a_planted_fault_is_caught(name):
 
 
 def unscaled(starts, cells, steps, l2):
-    return cells.clip(-(2.0**55), 2.0**55).astype(np.int64)
+    cells.clip(-(2**55), 2**55, out=cells)
 
 
 def unbounded(bound, blocks, l2, made=scaled._Scaling):
@@ -75,7 +75,7 @@ def unbounded(bound, blocks, l2, made=scaled._Scaling):
 
 def spread_by_size(aggregate, out, block):
     """A unit's say in the choice of the norm grows with its size."""
-    l1, l2, _ = norm.norms_of(block.pairs, aggregate.quantity.amounts(block))
+    l1, l2, _ = aggregate.quantity.norms(block)
     out.values += int(((2 * l2 - l1) / aggregate.bound).clip(-999, 999).sum() * FULL_WEIGHT)
 
 
@@ -83,7 +83,7 @@ def every_item_of_a_unit(aggregate, out, block, honest=distinct.DistinctItems.ad
     honest(replace(aggregate, max_items=10**6, most_rows=np.inf), out, block)
 
 
-UNSCALED = [(norm, "rounded_within", unscaled), (scaled, "_Scaling", unbounded)]
+UNSCALED = [(norm, "shrink_to_norm", unscaled), (scaled, "_Scaling", unbounded)]
 AUTO_FAULTS = {
     "totals": UNSCALED,
     "giant": UNSCALED,

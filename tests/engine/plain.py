@@ -21,10 +21,11 @@ from dpfast.core.aggregates.distinct import DistinctItems
 from dpfast.core.aggregates.per_unit import UnitCount, UnitMean, UnitTotal
 from dpfast.core.aggregates.profiles import PairsProfile, UnitTotalProfile, ValueProfile
 from dpfast.core.aggregates.totals import Squares, Total
+from dpfast.core.bounding.limiters import LIMITERS
 from dpfast.engine.dataset import execute, open_dataset
 from dpfast.engine.grid import Grid
 from dpfast.engine.merging import stacked
-from dpfast.engine.outputs import Histogram, Int128Array
+from dpfast.engine.outputs import Int128Array, OverallCounts
 from dpfast.engine.sparse import Cells, ItemSets
 from dpfast.engine.spec import Grouping, Limits, ScanSpec
 from dpfast.tables.options import Columns
@@ -59,6 +60,10 @@ class Job:
         )
 
 
+def scan_of(groupings, secret):
+    return ScanSpec(groupings, secret, LIMITERS)
+
+
 def limited(aggregates, limits, cap=None):
     def own(spec):
         if spec == WEIGHT and cap:
@@ -80,7 +85,7 @@ def job_of(
     **options,
 ):
     aggregates = limited(aggregates, Limits(max_groups, max_rows), cap)
-    return Job(unit, ScanSpec((Grouping(by, aggregates, **options),), secret.to_bytes(32)))
+    return Job(unit, scan_of((Grouping(by, aggregates, **options),), secret.to_bytes(32)))
 
 
 def many_tables(unit, max_groups=None, max_rows=None):
@@ -97,7 +102,7 @@ def many_tables(unit, max_groups=None, max_rows=None):
         Grouping(("key", "x"), aggregates),
         Grouping(("x",), aggregates, where="x > 100"),
     )
-    return Job(unit, ScanSpec(groupings, b"secret"))
+    return Job(unit, scan_of(groupings, b"secret"))
 
 
 def shards_of(job, data, **options):
@@ -128,7 +133,7 @@ def flat(sums):
     assert len(set(keys)) == sums.size
     found = {}
     for name, out in sums.outputs.items():
-        if isinstance(out, Histogram):
+        if isinstance(out, OverallCounts):
             found |= {(name, *place): int(value) for place, value in np.ndenumerate(out.values)}
         elif isinstance(out, Cells):
             for group, place, count in zip(out.group, out.bin, out.count, strict=True):

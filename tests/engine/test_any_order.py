@@ -10,13 +10,12 @@ import pytest
 from dpfast.core.aggregates.distinct import DistinctItems
 from dpfast.core.aggregates.octaves import Concentration, SizeHistogram
 from dpfast.core.aggregates.scaled import NormBound, ScaledBins, ScaledSums
-from dpfast.core.bounding import pair_sums
+from dpfast.core.bounding import max_rows, pair_sums
 from dpfast.core.bounding.quantities import Residual, RowCount, UnitValue, ValueSum
 from dpfast.engine.arrays import Scratch, read_only
-from dpfast.engine.bounding import rows
 from dpfast.engine.outputs import Several
-from dpfast.engine.spec import Grouping, Limits, ScanSpec
-from tests.engine.plain import EVERYTHING, Job, flat, limited, results_of
+from dpfast.engine.spec import Grouping, Limits
+from tests.engine.plain import EVERYTHING, Job, flat, limited, results_of, scan_of
 
 SUM = ValueSum("x")
 BOUNDS = NormBound(RowCount(), (9,), tail=64), NormBound(SUM, (0.7,), tail=2)
@@ -42,7 +41,7 @@ def rows_and_job(seed, limits):
     table = pa.table(columns | {"y": random.normal(size=3000).round(1)})
     aggregates = limited((*EVERYTHING, *WITH_NO_BOUNDS), limits, 1000)
     grouping = Grouping(("key",), aggregates, pa.table({"key": range(3)}))
-    return table, WithY("id", ScanSpec((grouping,), seed.to_bytes(32)))
+    return table, WithY("id", scan_of((grouping,), seed.to_bytes(32)))
 
 
 class WithY(Job):
@@ -92,7 +91,7 @@ def as_they_came(self, own, places, unit):
     ("fault", "limits"),
     [
         ((pair_sums, "pair_sums", as_floats), Limits()),
-        ((rows._RowLimit, "_in_order", as_they_came), Limits(None, 2)),
+        ((max_rows._RowLimit, "_in_order", as_they_came), Limits(None, 2)),
     ],
 )
 def test_a_planted_dependence_on_order_is_caught(fault, limits, monkeypatch):

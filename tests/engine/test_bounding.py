@@ -11,8 +11,8 @@ from scipy.special import chdtrc
 
 from dpfast.core.aggregates.counts import FULL_WEIGHT
 from dpfast.core.aggregates.totals import Total
+from dpfast.core.bounding.max_groups import choose_groups
 from dpfast.engine.arrays import Scratch
-from dpfast.engine.bounding.groups import choose_groups
 from dpfast.engine.grid import Grid
 from tests.engine.plain import (
     EVERYTHING,

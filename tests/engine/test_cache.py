@@ -10,11 +10,11 @@ from dpfast.core.aggregates.counts import KeptRows, KeptUnits
 from dpfast.core.aggregates.octaves import SizeHistogram
 from dpfast.core.aggregates.totals import Total
 from dpfast.core.bounding.quantities import RowCount, ValueSum
-from dpfast.engine.bounding import limits, pairs
 from dpfast.engine.dataset import execute, open_dataset
-from dpfast.engine.spec import Grouping, Limits, ScanSpec
+from dpfast.engine.pairing import pairs, stages
+from dpfast.engine.spec import Grouping, Limits
 from dpfast.tables.options import Columns
-from tests.engine.plain import GRID, flat, limited
+from tests.engine.plain import GRID, flat, limited, scan_of
 
 RANDOM = np.random.default_rng(0)
 TABLE = pa.table(
@@ -29,7 +29,7 @@ PROBES = SizeHistogram(RowCount()), SizeHistogram(ValueSum("x")), KeptUnits()
 
 def scan(within=TWO_GROUPS, aggregates=PROBES, secret=b"a", beside=(), **changes):
     grouping = replace(Grouping(("a",), limited(aggregates, within), KEYS), **changes)
-    return ScanSpec((grouping, *(replace(grouping, **each) for each in beside)), secret)
+    return scan_of((grouping, *(replace(grouping, **each) for each in beside)), secret)
 
 
 SHARED = Limits(2, 1, ("a", "b"))
@@ -63,7 +63,7 @@ def test_earlier_scans_change_no_sum(small_pieces, threads):
 
 
 def test_a_name_that_leaves_out_the_keys_is_caught(monkeypatch):
-    monkeypatch.setattr(limits, "_Same", lambda _: None)
+    monkeypatch.setattr(stages, "_Same", lambda _: None)
     assert results([SCANS[0], SCANS[5]])[1] != results([SCANS[5]])[0]
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from dpfast.core.aggregates.distinct import DistinctItems
 from dpfast.engine.encoding import groups
-from dpfast.engine.spec import Grouping, Limits, ScanSpec
+from dpfast.engine.spec import Grouping, Limits
 from tests.engine.plain import (
     ROWS,
     TOTAL,
@@ -17,6 +17,7 @@ from tests.engine.plain import (
     many_tables,
     random_table,
     results_of,
+    scan_of,
     summary,
     sums_of,
     unbounded,
@@ -57,7 +58,7 @@ def test_keys_of_many_columns_need_no_full_cross(small_pieces, listed):
 def test_shared_limits_keep_the_same_rows_for_every_table(small_pieces):
     table = random_table(3000, 100, 30).append_column("other", pa.array(np.arange(3000) % 4))
     aggregates = limited((ROWS, TOTAL), Limits(3, 2, ("key", "other")))
-    scan = ScanSpec(tuple(Grouping(by, aggregates) for by in [(), ("key",), ("other",)]), bytes(32))
+    scan = scan_of(tuple(Grouping(by, aggregates) for by in [(), ("key",), ("other",)]), bytes(32))
     finest = sums_of(job_of(3, 2, by=("key", "other")), table)
     for sums, own in zip(
         results_of(Job("id", scan), table), [slice(0), slice(1), slice(1, 2)], strict=True
@@ -74,7 +75,7 @@ def test_rows_that_no_table_counts_use_up_no_shared_limit():
     table = pa.table({"id": np.repeat(np.arange(50), 20), "key": np.tile(np.arange(20), 50)})
     aggregates = limited((ROWS,), Limits(2, 1, ("key",)))
     groupings = (Grouping(("key",), aggregates, pa.table({"key": [key]})) for key in (3, 4))
-    results = results_of(Job("id", ScanSpec(tuple(groupings), b"")), table)
+    results = results_of(Job("id", scan_of(tuple(groupings), b"")), table)
     assert [sums[ROWS].values.tolist() for sums in results] == [[50], [50]]
 
 

@@ -15,10 +15,11 @@ from dpfast.engine.grid import Grid
 from dpfast.engine.joins import partitioned
 from dpfast.engine.joins.steps import ROW_NUMBER, numbered
 from dpfast.engine.merging import stacked
-from dpfast.engine.spec import Grouping, Limits, ScanSpec
+from dpfast.engine.spec import Grouping, Limits
 from dpfast.errors import DataError, ParameterError
 from dpfast.tables.joins import Join
 from dpfast.tables.options import Columns, read_options
+from tests.engine.plain import scan_of
 
 
 def joined(data, joins, by, *, unit="u", total=None, limits=None, columns=None, **reading):
@@ -27,7 +28,7 @@ def joined(data, joins, by, *, unit="u", total=None, limits=None, columns=None, 
     spec = Total(total, Grid(0, 0, 2**40), limits=limits) if total else KeptRows(limits=limits)
     wanted = Columns(unit, tuple(by), (total,) if total else (), **(columns or {}))
     with open_dataset(data, wanted, read_options(**reading), secret=b"", joins=joins) as dataset:
-        sums = stacked(list(execute(dataset, ScanSpec((Grouping(tuple(by), (spec,)),), b""))))
+        sums = stacked(list(execute(dataset, scan_of((Grouping(tuple(by), (spec,)),), b""))))
     values = sums[spec].to_ints() if total else sums[spec].values
     keys = [tuple(row.values()) for row in sums.keys.to_pylist()] or [()] * sums.size
     return dict(zip(keys, values.tolist(), strict=True))

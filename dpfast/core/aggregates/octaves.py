@@ -11,7 +11,7 @@ from dpfast.core.aggregates.counts import FULL_WEIGHT
 from dpfast.core.bounding.quantities import Quantity
 from dpfast.engine.arrays import Array
 from dpfast.engine.contributions import Contributions
-from dpfast.engine.outputs import Histogram
+from dpfast.engine.outputs import OverallCounts
 from dpfast.engine.spec import AggregateSpec
 
 # Bin k stands for the size 2**k.
@@ -20,7 +20,7 @@ OCTAVES = range(-700, 720)
 
 
 @dataclass(frozen=True)
-class SizeHistogram(AggregateSpec[Histogram]):
+class SizeHistogram(AggregateSpec[OverallCounts]):
     """The number of units at each power of two, of those whose size is `above` some value.
 
     A unit is divided between the two powers around its size, so that its mean is that size: one of
@@ -32,17 +32,17 @@ class SizeHistogram(AggregateSpec[Histogram]):
     above: float = 0.0
     is_probe = True
 
-    def zeros(self, groups: int) -> Histogram:
+    def zeros(self, groups: int) -> OverallCounts:
         return no_sizes()
 
-    def add(self, out: Histogram, block: Contributions) -> None:
+    def add(self, out: OverallCounts, block: Contributions) -> None:
         norms = self.quantity.norms(block)
         sizes = np.where(norms.l1 > self.above, norms.l1, 0) if self.above else norms.l1
         add_sizes(out, sizes, norms.net)
 
 
 @dataclass(frozen=True)
-class Concentration(AggregateSpec[Histogram]):
+class Concentration(AggregateSpec[OverallCounts]):
     """The sum over units of min(1, size / bound) * (2 * L2 / L1 - 1), in parts of FULL_WEIGHT.
 
     A unit in one group has L2 = L1. It adds at most FULL_WEIGHT in magnitude. One unit in
@@ -53,10 +53,10 @@ class Concentration(AggregateSpec[Histogram]):
     bound: float
     thinning: int = 0
 
-    def zeros(self, groups: int) -> Histogram:
-        return Histogram.zeros(1)
+    def zeros(self, groups: int) -> OverallCounts:
+        return OverallCounts.zeros(1)
 
-    def add(self, out: Histogram, block: Contributions) -> None:
+    def add(self, out: OverallCounts, block: Contributions) -> None:
         counted = block.unit_hashes <= np.uint64((2**64 - 1) >> self.thinning)
         if not counted.any():
             return
@@ -65,11 +65,11 @@ class Concentration(AggregateSpec[Histogram]):
         out.values += terms.astype(np.int64).clip(-FULL_WEIGHT, FULL_WEIGHT).sum()
 
 
-def no_sizes() -> Histogram:
-    return Histogram.zeros(2, len(OCTAVES))
+def no_sizes() -> OverallCounts:
+    return OverallCounts.zeros(2, len(OCTAVES))
 
 
-def add_sizes(out: Histogram, sizes: Array, totals: Array) -> None:
+def add_sizes(out: OverallCounts, sizes: Array, totals: Array) -> None:
     """Add units to the output of `SizeHistogram`."""
     from dpfast.core.bounding.norm import add_by_size
 

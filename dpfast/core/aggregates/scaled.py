@@ -12,7 +12,7 @@ from dpfast.core.aggregates.octaves import add_sizes, no_sizes
 from dpfast.core.bounding.quantities import Amounts, Quantity, pair_counts
 from dpfast.engine.arrays import Array
 from dpfast.engine.contributions import Contributions
-from dpfast.engine.outputs import Histogram, Int128Array, Output, Several
+from dpfast.engine.outputs import Int128Array, Output, OverallCounts, Several
 from dpfast.engine.sparse import Cells
 from dpfast.engine.spec import AggregateSpec
 
@@ -109,7 +109,7 @@ class ScaledSums(AggregateSpec[Several]):
 
         for place, scaling in enumerate(scalings):
             histogram, sizes = outs[0].parts[1 + 2 * place], scaling.sizes[units]
-            assert isinstance(histogram, Histogram)
+            assert isinstance(histogram, OverallCounts)
             add_sizes(histogram, sizes, scaling.totals[units])
             weights = level_weights(sizes, scaling.bound.tail, self.levels)
             weights *= FULL_WEIGHT / 2 / np.maximum(sizes, 2.0**-960)
@@ -145,10 +145,13 @@ class ScaledSums(AggregateSpec[Several]):
         for scaling in scalings:
             amounts = scaling.amounts[index]
             in_steps = scaling.factors / scaling.bound.norms[index] * (self.steps / self.width)
-            parts += [amounts.gross, in_steps] if self.signs_apart else []
-            parts += [amounts.net, in_steps]
+            parts += [(amounts.gross, in_steps)] if self.signs_apart else []
+            parts += [(amounts.net, in_steps)]
         cells = block.scratch(len(block.pairs.group) * self.width, np.int64)
-        (scale_one if self.width == 1 else scale_two)(block.pairs.starts, *parts, cells)
+        if self.width == 1:
+            scale_one(block.pairs.starts, *parts[0], cells)
+        else:
+            scale_two(block.pairs.starts, *parts[0], *parts[1], cells)
         return cells.reshape(-1, self.width)
 
     def _no_cells(self, groups: int) -> Output:

@@ -18,7 +18,7 @@ from dpfast.core.budget import Sensitivity, require
 from dpfast.core.groups import Groups
 from dpfast.core.measurements.measurement import CellBlock, Statistic, cells_of
 from dpfast.engine.exact import ExactAggregates
-from dpfast.engine.outputs import Histogram, Int128Array
+from dpfast.engine.outputs import Int128Array, OverallCounts
 from dpfast.engine.sparse import Cells
 
 _ONE_UNIT = Sensitivity.of_parts(1, FULL_WEIGHT)
@@ -127,7 +127,7 @@ class ScaledTables(Statistic):
             part = exact[self.aggregate].parts[output]
             if isinstance(part, Int128Array):
                 return cells_of(part).reshape(-1, width).T
-            assert isinstance(part, Cells | Histogram)
+            assert isinstance(part, Cells | OverallCounts)
             return (part.dense() if isinstance(part, Cells) else part.values).reshape(-1, width).T
 
         # With `l2`, only the L2 norm is bounded, and `blocks` has ruled out Laplace noise.

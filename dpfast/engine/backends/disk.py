@@ -12,12 +12,12 @@ from dpfast.engine.arrays import Array
 from dpfast.engine.backends.spill import Extent, Spill
 from dpfast.engine.batches import indices_of, is_dictionary, packed, unpacked, values_of
 from dpfast.engine.blocks import ColumnArrays, LargeUnit
-from dpfast.engine.bounding.contenders import Contenders, reaches_of
 from dpfast.engine.chunks import KEY, UNIT, in_chunks
 from dpfast.engine.content_order import sorted_by_content
 from dpfast.engine.encoding.groups import places_in
 from dpfast.engine.encoding.hashing import hashes_of, seed_for
-from dpfast.engine.encoding.keys import encode_column
+from dpfast.engine.encoding.key_columns import encode_column
+from dpfast.engine.pairing.prefilter import GroupPrefilter, max_groups_by_grouping
 from dpfast.engine.partition import Partition, stored_form
 from dpfast.engine.spec import ScanSpec
 
@@ -46,15 +46,15 @@ class StoredUnit:
         self._whole = cache(partial(self._encoded, self._extents))
 
     def __call__(self, scan: ScanSpec) -> Partition:
-        reaches = reaches_of(scan)
-        if reaches is None:
+        max_groups = max_groups_by_grouping(scan)
+        if max_groups is None:
             return self._whole(scan.limits_rows)()
-        contenders = Contenders(scan, reaches, self._schema, self._secret)
+        prefilter = GroupPrefilter(scan, max_groups, self._schema, self._secret)
         for chunk in self._read(self._extents):
-            contenders.rank(chunk)
-        kept = in_chunks(map(contenders.among, self._read(self._extents)))
+            prefilter.rank(chunk)
+        kept = in_chunks(map(prefilter.among, self._read(self._extents)))
         extents = [self._spill.write(packed(chunk), chunk.num_rows) for chunk in kept]
-        return replace(self._encoded(extents, scan.limits_rows)(), dropped=contenders.dropped)
+        return replace(self._encoded(extents, scan.limits_rows)(), dropped=prefilter.dropped)
 
     def _read(self, extents: list[Extent]) -> Iterator[pa.RecordBatch]:
         return (unpacked(self._spill.read(extent)) for extent in extents)

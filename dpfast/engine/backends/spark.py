@@ -28,8 +28,8 @@ from dpfast.engine.chunks import UNIT, in_chunks, schema_by_role
 from dpfast.engine.encoding.hashing import seed_for
 from dpfast.engine.intake import Digest, Intake
 from dpfast.engine.joins.plan import JoinPlan, plan_joins
-from dpfast.engine.joins.steps import ROW_NUMBER, Filter, Lookup, Step, numbered
-from dpfast.engine.joins.tables import Table, from_spark
+from dpfast.engine.joins.steps import ROW_NUMBER, Filter, JoinStep, Lookup, numbered
+from dpfast.engine.joins.tables import JoinedTable, from_spark
 from dpfast.tables.casts.spellings import Consistency
 from dpfast.tables.spark import check_expressions, redact_errors, run_redacted, shuffle_partitions
 from dpfast.tables.transform import Transform, plan_transform
@@ -148,7 +148,7 @@ def _mapped(frame: Any, pipeline: Pipeline) -> Any:
     return frame.mapInArrow(redact_errors(partial(_run, pipeline)), PARCELS)
 
 
-def _lookup(step: Step, table: Table) -> Lookup:
+def _lookup(step: JoinStep, table: JoinedTable) -> Lookup:
     return Lookup.of(step, table.local_batches())
 
 
@@ -180,7 +180,7 @@ def _routed(buckets: int, secret: bytes, batches: Iterable[pa.RecordBatch]) -> B
     return parcels_of(batches, buckets, seed_for(secret, "route"))
 
 
-def _matched(step: Step, memory_limit: int, batches: Batches) -> Batches:
+def _matched(step: JoinStep, memory_limit: int, batches: Batches) -> Batches:
     return step.join.joined(batches, memory_budget(memory_limit).for_rows, threads=1)
 
 

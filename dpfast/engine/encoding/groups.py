@@ -30,7 +30,7 @@ KeyValues: TypeAlias = Mapping[str, pa.ChunkedArray]
 
 
 @dataclass(frozen=True)
-class _Step:
+class _DigitRun:
     """Append these (column, base) digits to the number so far, then look that up, if need be."""
 
     digits: Sequence[tuple[str, int]]
@@ -48,7 +48,7 @@ class CellIndex:
     ) -> None:
         self._digits = digits
         self._seed = np.uint64(secrets.randbits(64))
-        self._steps: list[_Step] = []
+        self._steps: list[_DigitRun] = []
         self._samples: list[Array] | None = None
         self.size, start = 1, 0
         for place, (_, base) in enumerate(digits):
@@ -59,7 +59,7 @@ class CellIndex:
         if self._steps or self.size > max(_FEW_CELLS, min(most, 2**30)):
             self._hash(digits[start:], parts)
         else:
-            self._steps.append(_Step(digits))
+            self._steps.append(_DigitRun(digits))
 
     def of(self, part: Part) -> Array:
         cells = None
@@ -90,7 +90,7 @@ class CellIndex:
             table.encode(*self._words(part, before, digits), part.scratch(part.size))
             for sample, (column, _) in zip(samples, self._digits, strict=True):
                 sample.append(part.column(column)[table.first[known : table.size]])
-        self._steps.append(_Step(digits, table))
+        self._steps.append(_DigitRun(digits, table))
         # One more cell takes the unknown rows.
         self._samples = [np.concatenate([*sample, np.zeros(1, np.uint32)]) for sample in samples]
         self.size = table.size + 1

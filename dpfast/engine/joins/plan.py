@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from dpfast.engine.backends.loading import Loading
-from dpfast.engine.joins.keys import Side, keys_of
+from dpfast.engine.joins.join_keys import Side, keys_of
 from dpfast.engine.joins.partitioned import PartitionedJoin
-from dpfast.engine.joins.steps import ROW_NUMBER, Filter, Step
-from dpfast.engine.joins.tables import Table, open_table
+from dpfast.engine.joins.steps import ROW_NUMBER, Filter, JoinStep
+from dpfast.engine.joins.tables import JoinedTable, open_table
 from dpfast.errors import DataError, ParameterError
 from dpfast.tables.expr.formulas import formulas_for
 from dpfast.tables.joins import Join, compared_columns, inherited_reading
@@ -26,10 +26,10 @@ from dpfast.tables.transform import Transform, shared_transform
 class JoinPlan:
     """The data's rows pass `period`, get a ROW_NUMBER if that is the unit, and take each step."""
 
-    data: Table
+    data: JoinedTable
     period: Filter
-    steps: Sequence[Step]
-    tables: Sequence[Table]
+    steps: Sequence[JoinStep]
+    tables: Sequence[JoinedTable]
     # What to read from the joined rows, and their schema.
     columns: Columns
     schema: pa.Schema
@@ -43,7 +43,7 @@ class JoinPlan:
 
 @dataclass(frozen=True)
 class _Opened:
-    table: Table
+    table: JoinedTable
     options: ReadOptions
     filters: tuple[str, ...]
     sources: dict[str, str]
@@ -100,7 +100,7 @@ def plan_joins(data: Any, loading: Loading, cleanup: ExitStack) -> JoinPlan:
     return JoinPlan(table, period, steps, tables, replace(columns, period=None), schema, ids)
 
 
-def _ids(table: Table, unit: str, reading: ReadOptions) -> Transform:
+def _ids(table: JoinedTable, unit: str, reading: ReadOptions) -> Transform:
     formulas = formulas_for(Columns(unit=unit), replace(reading, where=None))
     files = [(part.name, {n: part.fields[n] for n in formulas.inputs}) for part in table.parts]
     return shared_transform(formulas, files, None)
@@ -146,7 +146,7 @@ def _open(
     return _Opened(table, options, filters, {n: own for n, own in sources.items() if own in found})
 
 
-def _step(join: Join, left: Side, opened: _Opened, names: Sequence[str], secret: bytes) -> Step:
+def _step(join: Join, left: Side, opened: _Opened, names: Sequence[str], secret: bytes) -> JoinStep:
     table, options = opened.table, opened.options
     unit = names[left.names.index(left.unit)] if left.unit in left.names else None
     right = Side(
@@ -167,7 +167,7 @@ def _step(join: Join, left: Side, opened: _Opened, names: Sequence[str], secret:
         pa.field(name, types[own]) if own in types else table.schema.field(own).with_name(name)
         for name, own in opened.sources.items()
     )
-    return Step(
+    return JoinStep(
         table.schema,
         *keys_of(left, right),
         Filter(tests),

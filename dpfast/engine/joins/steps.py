@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from dpfast.engine.joins.keys import Keys
+from dpfast.engine.joins.join_keys import Keys
 from dpfast.engine.joins.matching import Index, matches, side_by_side
 from dpfast.engine.joins.partitioned import PartitionedJoin
 from dpfast.tables.arrays import from_numpy, to_numpy
@@ -55,7 +55,7 @@ def numbered(
 
 
 @dataclass(frozen=True)
-class Step:
+class JoinStep:
     """One join. `sources` gives the joined table's own name for each column that it adds."""
 
     right_schema: pa.Schema
@@ -113,12 +113,12 @@ class Step:
 class Lookup:
     """A public join whose table is in memory."""
 
-    step: Step
+    step: JoinStep
     table: pa.RecordBatch
     index: Index
 
     @classmethod
-    def of(cls, step: Step, batches: Iterable[pa.RecordBatch]) -> Self:
+    def of(cls, step: JoinStep, batches: Iterable[pa.RecordBatch]) -> Self:
         schema = step.right_schema
         nothing = pa.record_batch([pa.nulls(0, kind) for kind in schema.types], schema=schema)
         tables, _, keys = zip(*map(step.right_rows, chain([nothing], batches)), strict=True)

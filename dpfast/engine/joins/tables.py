@@ -24,7 +24,7 @@ _Read: TypeAlias = tuple[pa.RecordBatch, str, float]
 
 
 @dataclass(frozen=True)
-class Table:
+class JoinedTable:
     """Either `batches` gives the rows, or Spark's `frame` does."""
 
     name: str
@@ -46,7 +46,7 @@ class Table:
 
 def open_table(
     data: Any, request: ReadRequest, cleanup: ExitStack, ids: Container[str] = ()
-) -> Table:
+) -> JoinedTable:
     """Files may store the columns `ids` in different types."""
     if is_spark_frame(data):
         return spark_table(data, request)
@@ -57,10 +57,10 @@ def open_table(
     def batches() -> Iterator[_Read]:
         return in_order(_tasks(parts, schema), request.threads)
 
-    return Table(parts[0].name, schema, batches, None, paths, parts)
+    return JoinedTable(parts[0].name, schema, batches, None, paths, parts)
 
 
-def spark_table(frame: Any, request: ReadRequest) -> Table:
+def spark_table(frame: Any, request: ReadRequest) -> JoinedTable:
     from pyspark.sql import functions
 
     refuse_skip_rows(request.options, "a Spark data frame")
@@ -70,7 +70,9 @@ def spark_table(frame: Any, request: ReadRequest) -> Table:
     schema = pa.schema(zip(found, spark_schema(read).types, strict=True))
     check_zones(schema)
     numbered = read.toDF(*(f"c{place}" for place in range(len(found))))
-    return Table("the table", schema, frame=numbered if found else frame.select(functions.lit(0)))
+    return JoinedTable(
+        "the table", schema, frame=numbered if found else frame.select(functions.lit(0))
+    )
 
 
 def from_spark(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -8,14 +8,12 @@ import pyarrow as pa
 
 from dpfast.engine.arrays import Array
 from dpfast.engine.blocks import Block, Part
-from dpfast.engine.bounding.groups import within_max_groups
-from dpfast.engine.bounding.pairs import Grouped, LatestPairs
-from dpfast.engine.bounding.rows import within_max_rows
-from dpfast.engine.bounding.stage import Stage
 from dpfast.engine.cache import CachedStage, ScanCache
 from dpfast.engine.chunks import FILTER
 from dpfast.engine.encoding.groups import NO_GROUP, FoundGroups, Groups, KeyValues, ListedGroups
 from dpfast.engine.encoding.hashing import seed_for
+from dpfast.engine.pairing.pairs import Grouped, LatestPairs
+from dpfast.engine.pairing.stage import Stage
 from dpfast.engine.spec import Grouping, Limits, ScanSpec
 
 
@@ -143,12 +141,12 @@ class Stages:
         """Limit the groups of a grouping, or the cells of shared limits."""
         if self._block.is_each_row:
             max_groups = max_rows = None
-        name = owner, max_groups, max_rows
+        name, limiters = (owner, max_groups, max_rows), self._groups.scan.limiters
         if name not in self._made:
             if max_rows is not None:
-                stage = within_max_rows(self._limited(owner, max_groups, None), max_rows)
+                stage = limiters.max_rows(self._limited(owner, max_groups, None), max_rows)
             elif max_groups is not None:
-                stage = within_max_groups(self._limited(owner, None, None), max_groups)
+                stage = limiters.max_groups(self._limited(owner, None, None), max_groups)
             elif isinstance(owner, Limits):
                 cells = self._groups.cells[owner.by]
                 parts = partial(self._counted, self._groups.sharers[owner])

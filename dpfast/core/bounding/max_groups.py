@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from dpfast.engine.arrays import Array, Scratch, lazy
-from dpfast.engine.bounding.stage import PartRows, Stage
 from dpfast.engine.contributions import Pairs
+from dpfast.engine.pairing.stage import PartRows, Stage
 from dpfast.engine.reordering import gather
 from dpfast.runtime.jit import kernel, u64
 

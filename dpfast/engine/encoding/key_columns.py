@@ -10,8 +10,8 @@ import pyarrow as pa
 from dpfast.engine.arrays import Array, Scratch, read_only
 from dpfast.engine.batches import indices_of, is_dictionary
 from dpfast.engine.encoding.dictionary import Dictionary
+from dpfast.engine.encoding.exact_hashes import ExactHashes, value_arrays
 from dpfast.engine.encoding.hashing import integers_of
-from dpfast.engine.encoding.words import Words, value_arrays
 from dpfast.engine.reordering import gather
 from dpfast.runtime.jit import kernel
 from dpfast.runtime.threads import share_out
@@ -74,7 +74,7 @@ def _by_offset(arrays: list[pa.Array], kind: pa.DataType, threads: int) -> Encod
 
 def _by_hash(arrays: list[pa.Array], kind: pa.DataType, threads: int) -> EncodedColumn:
     # The seed decides no result. It is random so that no input is slow on every run.
-    words = Words(arrays, np.uint64(secrets.randbits(64)), keep_nulls=True)
+    words = ExactHashes(arrays, np.uint64(secrets.randbits(64)), keep_nulls=True)
     starts = np.cumsum([0, *map(len, arrays)])
     codes = np.split(np.empty(starts[-1], np.uint32), starts[1:-1])
 

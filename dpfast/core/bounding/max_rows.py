@@ -13,9 +13,9 @@ from functools import partial
 import numpy as np
 
 from dpfast.engine.arrays import Array
-from dpfast.engine.bounding.stage import PartRows, Stage
 from dpfast.engine.content_order import content_order
 from dpfast.engine.contributions import Pairs
+from dpfast.engine.pairing.stage import PartRows, Stage
 from dpfast.engine.reordering import gather
 from dpfast.runtime.jit import high_product, kernel, mix, u64
 

@@ -8,11 +8,11 @@ import numpy as np
 from dpfast.engine.arithmetic import add_ones
 from dpfast.engine.arrays import Array, Scratch, lazy
 from dpfast.engine.blocks import Block, Part
-from dpfast.engine.bounding.stage import PartRows, Stage
 from dpfast.engine.contributions import Pairs
 from dpfast.engine.encoding.dictionary import Dictionary
 from dpfast.engine.encoding.groups import NO_GROUP
 from dpfast.engine.encoding.hashing import mixed
+from dpfast.engine.pairing.stage import PartRows, Stage
 from dpfast.engine.reordering import gather
 from dpfast.runtime.jit import kernel, u64
 

@@ -39,7 +39,7 @@ def value_arrays(chunks: Sequence[pa.Array]) -> tuple[list[pa.Array], list[int]]
     return arrays, used
 
 
-class Words:
+class ExactHashes:
     """The words of some plain arrays of one type. Null is a value, unless no row will use it."""
 
     def __init__(self, arrays: Sequence[pa.Array], seed: np.uint64, *, keep_nulls: bool) -> None:

@@ -1,1 +1,0 @@
-"""Contribution bounding: which of a unit's groups and rows count."""
