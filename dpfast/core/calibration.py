@@ -39,7 +39,8 @@ def rho_within_gdp(l2_squared: int, mu_squared: Fraction) -> Fraction:
             return math.inf
         return float_above(bound.mu_squared / mu_squared - 1)
 
-    return rho(1 if excess(1) <= 0 else least_passing(excess, 1, 1e-4))
+    # Noise that is many steps wide needs almost no widening, which spares the search.
+    return rho(1 + 2**-16 if excess(1 + 2**-16) <= 0 else least_passing(excess, 1, 1e-4))
 
 
 @lru_cache(maxsize=64)

@@ -119,7 +119,7 @@ class Scanner:
             return (part for segment in segments for part in segment.parts())
 
         values, rows = partition.values, sum(segment.rows for segment in segments)
-        groups = ScanGroups(self._scan, values, parts, rows)
+        groups = ScanGroups(self._scan, values, parts, rows, partition.cache)
         # Each thread has sums of its own for all groups, which must not outweigh the rows.
         size = sum(self._bytes(values, rows, fixed=fixed) for fixed in (False, True))
         most = min(rows // (4 * groups.most + 1), self._budget.for_accumulators // (size + 1))

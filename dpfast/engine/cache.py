@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from dpfast.engine.arrays import Array, Scratch, lazy
 from dpfast.engine.blocks import Block
 from dpfast.engine.contributions import Pairs, Rows
+from dpfast.engine.encoding.groups import ListedGroups
 from dpfast.engine.pairing.stage import Stage
 
 Value = TypeVar("Value")
@@ -23,6 +24,7 @@ class ScanCache:
 
     def __init__(self, memory: Scratch) -> None:
         self.entries: dict[Hashable, dict[Hashable, Any]] = {}
+        self.listed_groups: dict[Hashable, ListedGroups] = {}
         self._memory, self._lock = memory, threading.Lock()
 
     @property

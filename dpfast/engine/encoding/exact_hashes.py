@@ -10,9 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from dpfast.engine.arrays import Array, Scratch
+from dpfast.engine.arrays import Array, Scratch, read_only
 from dpfast.engine.batches import Identity, identity, is_dictionary, nulls_of, values_of
 from dpfast.engine.encoding.hashing import bytes_of, hash_into
+from dpfast.runtime.jit import kernel
 from dpfast.tables.arrays import to_numpy
 
 # Enough for a SHA-256 in hex. Longer text gets a dictionary code as its one tail.
@@ -72,4 +73,12 @@ class ExactHashes:
 
 def _longest(array: pa.Array) -> int:
     text = bytes_of(array)
-    return 0 if text is None else int(np.diff(text[0]).max(initial=0))
+    return 0 if text is None else int(_widest_gap(read_only(text[0])))
+
+
+@kernel
+def _widest_gap(offsets: Array) -> int:
+    widest = 0
+    for i in range(len(offsets) - 1):
+        widest = max(widest, offsets[i + 1] - offsets[i])
+    return widest

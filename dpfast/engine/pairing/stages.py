@@ -34,15 +34,26 @@ class ScanGroups:
     """The groups of every grouping of a scan, for some rows. Threads share one."""
 
     def __init__(
-        self, scan: ScanSpec, values: KeyValues, parts: Callable[[], Iterable[Part]], rows: int
+        self,
+        scan: ScanSpec,
+        values: KeyValues,
+        parts: Callable[[], Iterable[Part]],
+        rows: int,
+        kept: ScanCache | None = None,
     ) -> None:
         self.scan = scan
         found = cache(lambda by: FoundGroups(by, values, parts, rows))
+        known = kept.listed_groups if kept else {}
+
+        def listed(grouping: Grouping, keys: pa.Table) -> ListedGroups:
+            name = grouping.by, _Same(keys), grouping.remainder
+            if name not in known:
+                known[name] = _listed(keys.select(grouping.by), values, remainder=name[2])
+            return known[name]
+
         self.groups: list[Groups] = [
-            found(grouping.by)
-            if grouping.keys is None
-            else _listed(grouping.keys.select(grouping.by), values, remainder=grouping.remainder)
-            for grouping in scan.groupings
+            found(each.by) if each.keys is None else listed(each, each.keys)
+            for each in scan.groupings
         ]
         # The groupings that share each set of limits over other columns, and its cells.
         self.sharers: dict[Limits, list[int]] = {}
