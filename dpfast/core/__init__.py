@@ -1,1 +1,1 @@
-"""All that spends the budget: the curator, the aggregates, bounding and selection."""
+"""Everything that spends privacy budget: the curator, aggregates, bounding and selection."""

@@ -117,7 +117,7 @@ class Sensitivity:
 class NoiseBudget:
     """An amount of rho, for Gaussian or Laplace noise; or of epsilon, for Laplace noise alone.
 
-    With a `delta`, it is a whole (epsilon, delta) for a method to divide and convert.
+    With a `delta`, it is an (epsilon, delta) budget that a strategy splits and may convert to rho.
 
     With `in_gdp`, rho stands for mu**2 / 2 of Gaussian DP, and buys Gaussian noise alone. It is
     divided like any rho: steps whose mus are chosen adaptively, but whose squares always add up to
@@ -193,7 +193,7 @@ class Spend:
         return self.budget.deviation(Sensitivity(1, 1), self.gaussian)
 
     def noise(self, sensitivity: Sensitivity) -> Noise:
-        """Return the least noise that hides such a move within this budget."""
+        """Return the least noise that makes a query of this sensitivity fit the budget."""
         if self.gaussian:
             size = sigma_for(sensitivity.l2_squared, self.budget.zcdp_for(sensitivity.l2_squared))
         else:

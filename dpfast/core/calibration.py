@@ -1,4 +1,4 @@
-"""How much an (epsilon, delta) allows by the tight accounts, rather than by zCDP or addition."""
+"""The largest budgets that meet an (epsilon, delta) under tight accounting."""
 
 import math
 from fractions import Fraction
@@ -46,7 +46,7 @@ def rho_within_gdp(l2_squared: int, mu_squared: Fraction) -> Fraction:
 def laplace_epsilon(
     parts: tuple[tuple[Fraction, int], ...], epsilon: Fraction, delta: Fraction
 ) -> Fraction:
-    """Return a little less than the most that repeated parts of an epsilon may add up to."""
+    """Return just under the largest total epsilon whose (share, count) `parts` meet the target."""
 
     def loss(scale: float) -> Loss:
         total = 1 / exact(scale, "scale")

@@ -44,7 +44,7 @@ class Contract:
         return losses.charge_of(self.loss)
 
     def fits(self, options: Sequence[BudgetOption]) -> bool:
-        """Whether `loss` keeps within one of the ways to pay."""
+        """Whether `loss` fits at least one of the budget options."""
         if isinstance(self.measurements, NoiseBudget):
             return any(self._budget_fits(self.measurements, option) for option in options)
         charge = self._charge

@@ -98,7 +98,7 @@ class Curator:
         return self._loss
 
     def _begin(self) -> None:
-        """Only a request that runs to its end makes the curator ready again."""
+        """Start a request. The curator refuses later ones unless this one completes."""
         was_ready, self._is_ready = self._is_ready, False
         self._request = object()  # Stops the slices of any earlier request.
         require(was_ready, "an earlier request was refused or left unfinished")

@@ -56,7 +56,7 @@ class OpenRows:
     def scan(
         self, wanted: Sequence[tuple[Groups, Sequence[AggregateSpec[Any]]]]
     ) -> Iterator[ExactAggregates]:
-        """Groups with no keys are all that the data has, and have no remainder."""
+        """Aggregate exactly. A table without keys gets every group in the data, no remainder."""
         from dpfast.core.bounding.limiters import LIMITERS
         from dpfast.engine.dataset import execute
 

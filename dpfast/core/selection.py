@@ -26,8 +26,8 @@ class SelectionWeights:
     A unit with k groups weighs 1 / sqrt(k) in each. A remainder row has no entry. `deviation` is
     the noise's standard deviation. Tables that share a selection share these values.
 
-    They can be too high in two ways. A group near the threshold is here only if its noise was
-    high. And `min_units` may take off less than is added back: see `GroupSelection.weights`.
+    The weights can be biased upward: a group near the threshold is selected only if its noise was
+    high, and `min_units` may subtract less than `GroupSelection.weights` adds back.
     """
 
     values: NDArray[np.float64]
@@ -36,16 +36,16 @@ class SelectionWeights:
 
 @dataclass(frozen=True, eq=False)
 class GroupSelection:
-    """Select the groups of `tables`, which all have the same, for `spend` and a failure `delta`.
+    """Select the groups that all of `tables` share, for `spend` and a failure probability `delta`.
 
     A unit counts in at most `max_groups` groups. The rule and the score are both made from that
     number, so they agree. `max_rows` changes no score; it lets a scan share its bounding.
 
-    For `min_units`, the most that min_units - 1 units can score is taken off every score. That is
-    too much where units weigh little, so the same is done with the weights under each of
-    `ceilings`, and the highest result counts. A group with fewer units has 0 in all, and no rule
-    releases that. A unit raises none of the results by more than its own weight, and so not their
-    maximum either: the rule's own argument still holds.
+    To enforce `min_units`, the most that min_units - 1 units can score is subtracted from every
+    score. That is too much when unit weights are small, so the same is done with the weights capped
+    at each of `ceilings`, and the highest result is used. A group with fewer units scores 0 in all
+    of them, and no rule releases a score of 0. A unit raises each result, and so their maximum, by
+    at most its own weight, so the rule's privacy proof still holds.
     """
 
     tables: tuple[int, ...]

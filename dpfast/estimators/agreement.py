@@ -145,7 +145,10 @@ class Agreement:
 def _missing_the_same(
     tables: Mapping[int, Cells], noisy: Mapping[int, Floats], variances: Mapping[int, float]
 ) -> list[list[int]]:
-    """A finer table misses all that a coarser one does, so equal remainders are the same rows."""
+    """Group tables that miss the same rows, judged by their noisy remainders.
+
+    A finer table misses every row that a coarser one does, so equal remainders mean the same rows.
+    """
 
     def are_equal(a: int, b: int) -> bool:
         gaps = noisy[a][-1] - noisy[b][-1]

@@ -117,8 +117,8 @@ def _scaled_mean(noisy: NoisyRows, moments: Moments) -> tuple[Reals, Reals, Real
 def _variance(noisy: NoisyRows, moments: Moments) -> Reals:
     """Return the variance and its interval, as three rows.
 
-    The true variance is the mean square about the noisy mean, less that mean's squared error. The
-    first has an interval from the noise of its sum, over a count at the low end of its own.
+    The true variance is the mean square about the noisy mean, minus that mean's squared error. The
+    mean square's margin is the noise margin of its sum, divided by a lower bound on the count.
     """
     ones, firsts, seconds = moments.powers()[:, :, np.newaxis]
     mean, least_mean, most_mean = _scaled_mean(noisy, moments)

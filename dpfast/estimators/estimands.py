@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 @dataclass(frozen=True)
 class Values:
-    """A column within the bounds that were given. Unless `per_row`, they clamp a unit's own."""
+    """A column and its bounds. They clamp each row if `per_row`, else each unit's aggregate."""
 
     column: str
     low: float = -math.inf

@@ -31,16 +31,16 @@ class Estimate:
 
 
 def margin_in_deviations(gaussian: bool) -> float:
-    """Of all weighted sums of Laplace noises, a single one has the widest 95% interval."""
+    """Return the 95% margin in sds. For Laplace, use one draw's: no weighted sum's is wider."""
     return 1.959964 if gaussian else -math.log(1 - CONFIDENCE) / math.sqrt(2)
 
 
 def unless_swamped(
     values: Reals, low: Reals, high: Reals, count: Estimate, possible: tuple[float, float]
 ) -> Reals:
-    """Make null each value whose group may well be empty, or whose interval rules nothing out.
+    """Set a value to null if its group may be empty, or its interval spans the whole range.
 
-    An empty group's noisy count passes this bar about once in 200 times, or less.
+    An empty group's noisy count passes the threshold with probability about 1/200 or less.
     """
     if possible[0] == possible[1]:
         return values

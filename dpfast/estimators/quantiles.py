@@ -24,13 +24,13 @@ def quantile(below: Reals, share: float, margin: float, bounds: tuple[float, flo
     rank = np.maximum(np.minimum(share * below[-1], below[-1] - 0.5), 0.5)
     excess = below - rank
 
-    # An edge's count takes whole parts, and a `begun` share of one more.
+    # The count below an edge covers `whole` coarse bins and the fraction `begun` of the next.
     whole, begun = np.divmod(np.arange(len(below)) / branches, 1)
     variance = whole * (1 - share) ** 2 + (begun - share) ** 2
     variance += (branches - 1 - whole) * share**2 + branches * begun * (1 - begun)
     slack = margin * np.sqrt(variance.clip(0))[:, np.newaxis] + 1e-3
 
-    # Noise can make the counts cross the rank many times; sorted, they cross once.
+    # Noisy cumulative counts may cross the rank many times, so treat them as sorted.
     edge = (excess < 0).sum(axis=0)
     under = np.where(excess < 0, excess, -np.inf).max(axis=0)
     over = np.where(excess < 0, -under + np.abs(excess).max(axis=0), excess).min(axis=0)

@@ -41,7 +41,7 @@ def shrunk_toward(values: Reals, deviation: float, other: Reals, other_deviation
     slope = max(float(values.sum() / other.sum()), 0) / deviation
     expected = slope * other
     gaps, known = values / deviation - expected, (slope * other_deviation) ** 2
-    # How far the true values scatter about that line, as a part of it: the likeliest of a few.
+    # Choose the relative scatter of the true values about that line by maximum likelihood.
     variances = known + np.outer(np.geomspace(1e-3, 3, 24), expected) ** 2
     surprise = (gaps**2 / (1 + variances) + np.log1p(variances)).sum(axis=1)
     moves = gaps / (1 + variances[surprise.argmin()]) * (1 - 3 / len(values))

@@ -31,8 +31,8 @@ SMALLEST_SHARE = 0.01
 """As a fraction of an equal share. A table that others determine is still measured."""
 
 MOST_LISTED_NOISE = 5
-"""As a multiple of the noise at an equal share, for a table of listed groups. A finer table
-determines it only if the finer one's keys miss no row."""
+"""The most noise for a table with public keys, as a multiple of its noise at an equal share.
+It cannot rely on a finer table, whose keys may miss some rows."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from dpfast.core.measurements.measurement import Noisy
 from dpfast.strategies.workload import Workload
 
-# How often, at most, a job whose keys are complete shows a remainder of noise alone.
+# The largest probability of showing a remainder row when the public keys cover every row.
 _FALSE_ALARM = 1e-4
 
 
@@ -19,7 +19,7 @@ def remainder_of(noisy: Noisy) -> list[Noisy]:
 
 
 def shown_remainders(workload: Workload, remainders: Sequence[Noisy]) -> list[bool]:
-    """Selected groups always have the row. Listed ones have it if it stands clear of its noise.
+    """Show an allowed remainder if groups are selected, or if it is significantly nonzero.
 
     A row that is outside the keys of one table is outside those of each finer table too.
     """

@@ -7,8 +7,8 @@ from dpfast.core.budget import Spend
 from dpfast.core.selection import GroupSelection
 from dpfast.strategies.workload import Workload
 
-# Without max_groups, a unit counts in this many groups under each rule. The weighted rule's
-# threshold grows only slowly with its cap.
+# Groups per unit: the defaults for the unweighted and the weighted rule, then the weighted rule's
+# limit when max_groups is given. The weighted threshold grows only slowly with its cap.
 _USUAL_GROUPS = 8
 _AUTO_CAP = 256
 _LARGEST_CAP = 128
@@ -16,7 +16,7 @@ _LARGEST_CAP = 128
 
 def selection_shares(workload: Workload, gaussian: bool) -> dict[tuple[int, ...], Fraction]:
     """Return a share of the budget for each set of tables that has the same groups."""
-    # Noise falls with epsilon but with the root of rho, so these two are much alike.
+    # Noise scales as 1 / epsilon but 1 / sqrt(rho), so these two shares have a similar effect.
     usual, tables = Fraction(3, 10) if gaussian else Fraction(1, 2), workload.tables
     whole = sum(table.weight for table in tables)
     alike: dict[object, list[int]] = defaultdict(list)

@@ -16,7 +16,7 @@ class Outline:
 
     `budget` has each purpose and its share of the metrics' budget. `deviations` has, by column, the
     standard deviation and the 95% margin of the noise, where all groups have the same.
-    `left_out` is for the public: what bounding lost, with no advice and no argument's name.
+    `left_out` describes for readers what bounding dropped, without advice or parameter names.
     """
 
     noise: str

@@ -16,7 +16,7 @@ from dpfast.estimators.estimate import Estimate
 class Column:
     """A column of the release.
 
-    One that `adds_up` has totals. A `signed` one may truly be negative, and a `whole` one counts.
+    `adds_up`: it can be totalled. `signed`: its true value may be negative. `whole`: it is a count.
     """
 
     name: str

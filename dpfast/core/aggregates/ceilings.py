@@ -25,7 +25,7 @@ class WeightUpTo(AggregateSpec[Counts]):
 
 
 def under_ceilings(weights: tuple[int, ...]) -> tuple[WeightUpTo, ...]:
-    """Hold a rule's weights to a half, a quarter... of the full one, down to the least of them."""
+    """Cap a rule's weights at 1/2, 1/4, ... of FULL_WEIGHT, down to its smallest weight."""
     halved = (FULL_WEIGHT >> bits for bits in range(1, FULL_WEIGHT.bit_length()))
     return tuple(
         WeightUpTo(tuple(min(each, ceiling) for each in weights), limits=Limits(len(weights)))

@@ -17,13 +17,13 @@ _UNSHUFFLE = pow(_SHUFFLE, -1, 2**64)
 
 @dataclass(frozen=True)
 class DistinctItems(AggregateSpec[ItemSets]):
-    """In each group that it keeps, a unit names at most `max_items` of its items, at random.
+    """A unit contributes at most `max_items` random items of its own to each group it keeps.
 
-    The output is the union of what the units name. That is not a sum, but a unit's choice depends
+    The output is the union of those items. That is not a sum, but a unit's choice depends
     on its own rows alone, so it raises a group's size by at most `max_items`. Null is no item.
     Two items count as one if their keyed 64-bit hashes are equal.
 
-    A unit names nothing if it is in `SizeHistogram(RowCount(), above=most_rows)`.
+    A unit contributes nothing if it is in `SizeHistogram(RowCount(), above=most_rows)`.
     """
 
     column: str
@@ -39,7 +39,7 @@ class DistinctItems(AggregateSpec[ItemSets]):
     def add(self, out: ItemSets, block: Contributions) -> None:
         sizes = RowCount().norms(block).l1
         counts = (sizes <= self.most_rows)[block.pairs.unit]
-        # Each unit ranks the items in an order of its own, so that units name different ones.
+        # Each unit ranks the items in its own order, so that units pick different ones.
         masks = block.unit_hashes[block.pairs.unit]
         pair, rank = np.empty(0, np.uint32), np.empty(0, np.uint64)
         for rows in block.rows():

@@ -1,6 +1,6 @@
 """Histograms of the data's shape, over all groups. A unit adds at most FULL_WEIGHT to each.
 
-Bins are as in `Bins`. Below, a unit keeps m groups, and r rows in the group at hand.
+Bins are as in `Bins`. Below, m is a unit's number of kept groups, and r its rows in one group.
 """
 
 from dataclasses import dataclass

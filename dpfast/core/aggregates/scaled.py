@@ -67,7 +67,7 @@ class ScaledSums(AggregateSpec[Several]):
     bounds: tuple[NormBound, ...]
     l2: bool
     steps: int
-    # Names the groupings, so that equal bounds on other groupings make another aggregate.
+    # Identifies the groupings, so that equal bounds on different groupings do not compare equal.
     tables: tuple[int, ...]
     signs_apart: bool = False
     levels: int = 1
@@ -119,7 +119,7 @@ class ScaledSums(AggregateSpec[Several]):
                 starts = np.append(0, counts.cumsum())
                 pairs = np.repeat(firsts - starts[:-1], counts) + np.arange(starts[-1])
                 net, gross = amounts.net[pairs], np.abs(amounts.signed_gross[pairs])
-                # Only the cells that some unit has, each as its sign's amounts and its level.
+                # Compute only the (sign, level) cells that some unit contributes to.
                 signs = [each for each in enumerate((gross + net, gross - net)) if each[1].any()]
                 used = list(product(signs, np.flatnonzero(weights.any(axis=1))))
                 whole = np.empty((len(pairs), len(used)), np.int64)

@@ -90,7 +90,7 @@ def _low_rank(rank: Array, start: int, stop: int, limit: int) -> Any:
 
 @kernel
 def _bar_by_search(rank: Array, start: int, stop: int, limit: int) -> Any:
-    """Return a bar that keeps the same ranks as the (limit + 1)-th lowest would.
+    """Return a threshold that keeps the same ranks as the (limit + 1)-th lowest would.
 
     At most `limit` ranks are ever below `low`. Ranks are uniform, so interpolation takes few steps.
     """

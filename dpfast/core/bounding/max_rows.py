@@ -4,7 +4,7 @@ Each row is kept with probability (rows wanted) / (rows left), by a hash of the 
 and the rows left. That keeps exactly min(rows, limit), each subset as likely as any other (Knuth's
 selection sampling). Nothing here looks at another unit, and the rows may come in many parts.
 
-The rows are visited in the order of their content, so the choice does not depend on how they came.
+Rows are visited in order of content, so the choice does not depend on the input order.
 """
 
 from collections.abc import Iterator

@@ -1,7 +1,7 @@
 """Bound a unit by scaling its whole vector down to a norm, instead of dropping its rows.
 
-Floats only propose a unit's integers. `shrink_to_norm` then checks their norm exactly, and that
-check alone is the proof of the sensitivity.
+Float arithmetic gives only candidate integers for a unit. `shrink_to_norm` then checks their norm
+exactly, and the sensitivity bound rests on that check alone.
 
 The order of a unit's pairs may depend on other units, and a float sum depends on its order. So
 every sum over pairs here is of integers, and a unit's result depends on its own rows alone.
@@ -65,7 +65,7 @@ def add_by_size(sizes: Array, totals: Array, first: int, full: int, out: Array) 
             at: int = min(max(below - first, 0), out.shape[1] - 2)
             ratio = size * float_of((1023 - at - first) << 52)
             upper = int(min(max(ratio - 1, 0.0), 1.0) * full + 0.5)
-            # Below the first power, the rest of a unit is at 0, which has no cell.
+            # A size below the first power is split between that power and 0, which has no cell.
             lower = int(min(ratio, 1.0) * (full - upper))
             negative = min(max((1 - totals[unit] / size) / 2, 0.0), 1.0)
             for place, weight in ((u64(at), lower), (u64(at + 1), upper)):
@@ -108,7 +108,7 @@ def count_norms(starts: Array, counts: Array, out: Array) -> None:
 
 @kernel
 def _truncated(value: float) -> int:
-    """NaN and infinities have no integer."""
+    """Truncate to an integer. NaN and magnitudes of 2**62 or more become 0."""
     return int(value if abs(value) < 2.0**62 else 0.0)
 
 

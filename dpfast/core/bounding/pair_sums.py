@@ -1,8 +1,8 @@
 """Add each pair's values so that their order does not matter.
 
 A float sum depends on the order of its terms, and other units can change the order of a unit's
-rows. So each term is rounded to a grid that the pair's largest term and its number of rows set,
-and the terms are added as integers. With up to 511 rows, that is as fine as the largest's float.
+rows. So each term is rounded to a grid set by the pair's largest term and row count, and the terms
+are added as integers. Up to 511 rows, the grid is as fine as the largest term's float precision.
 """
 
 from typing import Any
@@ -20,7 +20,7 @@ Term = tuple[float, float, float, bool]
 def pair_sums(
     block: Contributions, column: str, term: Term, with_gross: bool
 ) -> tuple[Array, Array]:
-    """Return each pair's sum of terms, and that of their magnitudes or else the same sum again."""
+    """Return each pair's sum, and its sum of magnitudes if `with_gross` (else the sum again)."""
     size, scratch = len(block.pairs.group), block.scratch
     scales = scratch.zeros(size, np.float64)
     for rows in block.rows():

@@ -1,4 +1,4 @@
-"""What a unit amounts to in each of its groups, before it is bounded by a norm.
+"""A unit's contribution to each of its groups, before it is bounded by a norm.
 
 An amount depends only on the rows of its own (unit, group) pair, whatever their order.
 """

@@ -61,6 +61,6 @@ class BinTree(BoundedStatistic):
         return np.concatenate([parts, leaves]) * self.steps
 
     def refined(self, deviation: float, gaussian: bool) -> Self:
-        """With hardly any noise, the width of a bin is the larger error."""
+        """Use more bins when the noise is so small that bin width would dominate the error."""
         fine = super().refined(deviation, gaussian)
         return replace(fine, branches=128) if deviation < 0.25 else fine

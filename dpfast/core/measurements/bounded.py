@@ -84,10 +84,10 @@ class BoundedStatistic(Statistic):
         return self.per_row and merges_groups(self.limits, groups)
 
     def refined(self, deviation: float, gaussian: bool) -> Self:
-        """Choose the fixed point, given the noise in rows.
+        """Choose the fixed-point resolution, given the noise's standard deviation in rows.
 
-        Counts take Gaussian noise in small parts of a row, where it costs no more than the
-        continuous kind. With an odd number of parts, rounding meets no tie and adds no bias.
+        Gaussian noise is added in small fractions of a row, where it costs no more than continuous
+        noise. With an odd number of steps per row, rounding has no ties and adds no bias.
         """
         parts = int(2**14 / max(deviation, 0.25)) | 1
         return replace(self, resolution=parts if gaussian else 1)

@@ -35,7 +35,7 @@ class CountStatistic(BoundedStatistic):
 
 @dataclass(frozen=True)
 class DistinctValues(BoundedStatistic):
-    """A unit names at most as many distinct values in a group as it may have rows there."""
+    """Distinct values per group. A unit contributes at most `max_rows` values to each group."""
 
     column: str
 

@@ -1,4 +1,4 @@
-"""Sums of clamped values, shaped so that one sum's noise also buys a count, a mean or a variance.
+"""Sums of clamped values, encoded so that one measurement also gives a count, mean or variance.
 
 With a value scaled to x in 0...1, a row adds (1 - x, x) to its group, or for a variance
 ((1 - x)**2, 2 x (1 - x), x**2). Either way the parts are not negative and add up to 1, so together
@@ -31,7 +31,7 @@ _POWERS = {1: [[1, 1], [0, 1]], 2: [[1, 1, 1], [0, 0.5, 1], [0, 0, 1]]}
 
 @dataclass(frozen=True)
 class Moments(BoundedStatistic):
-    """Degree 0 is a plain sum; 1 is the pair; 2 is the triple.
+    """Degree 0 is a plain sum, 1 is (1 - x, x), and 2 is the three cells for a variance.
 
     A missing value is left out, or entered as 0, or counted in a last cell of its own. In the last
     two cases the cells add up to the number of rows.
@@ -166,7 +166,7 @@ class Moments(BoundedStatistic):
 
 @dataclass(frozen=True)
 class UnitMeans(Moments):
-    """The pair, in which a unit's mean in a group stands for one row."""
+    """Degree 1 moments, with each unit's mean in a group treated as one row."""
 
     @property
     def _is_valid(self) -> bool:

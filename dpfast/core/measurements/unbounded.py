@@ -1,4 +1,4 @@
-"""Statistics that bound each unit's contribution themselves, so they need no limits."""
+"""Statistics that bound each unit's contribution themselves, so the user need give no limits."""
 
 import math
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ _ONE_UNIT = Sensitivity.of_parts(1, FULL_WEIGHT)
 
 @dataclass(frozen=True)
 class UnitHistogram(Statistic):
-    """A histogram over all groups. Each of these aggregates gives a unit an L1 norm of FULL_WEIGHT.
+    """A histogram over all groups. A unit's contribution has an L1 norm of at most FULL_WEIGHT.
 
     That bounds the L2 norm too, so either noise will do.
     """
@@ -55,7 +55,7 @@ class DistinctCounts(Statistic):
     """Each group's number of distinct items or, with `summed`, the sum of those numbers.
 
     A unit raises at most `max_groups` counts, each by at most `max_items`. With a finite
-    `most_rows`, a second block has the sizes of the units with more rows, which name no item.
+    `most_rows`, a second block has the sizes of the units with more rows, which add no item.
     That tail is built from the aggregate's own threshold and limits, so no unit is in both.
     """
 

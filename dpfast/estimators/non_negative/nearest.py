@@ -10,7 +10,7 @@ from dpfast.estimators.reconciling.listed import Floats
 MAX_STEPS = 300
 MAX_PULL_STEPS = 30
 PULL_CELL_STEPS = 10**8
-"""Large jobs take fewer steps with a pull, which gain little."""
+"""The limit on cells times steps that pull toward least squares. Such steps gain little."""
 
 
 def nearest_non_negative(reconciler: Reconciler, agreed: Mapping[int, Floats]) -> dict[int, Floats]:
@@ -29,7 +29,7 @@ def nearest_non_negative(reconciler: Reconciler, agreed: Mapping[int, Floats]) -
     response = projection.apply({i: np.full(len(v), float(i == first)) for i, v in agreed.items()})
     even = {i: np.multiply.outer(_even_shares(reconciler, i), total) for i in agreed}
     current = {i: cells * (total > 0) for i, cells in agreed.items()}
-    # Enough, when the last mixing moves no cell by more than a small part of the noise.
+    # Stop when the final mixing step would move no cell by more than a small part of the noise.
     noise = max(-cells.min() for cells in current.values())
     enough = max(0.01 * noise / total.max(), 1e-10) if total.any() else 1.0
     pulled = min(MAX_PULL_STEPS, PULL_CELL_STEPS // sum(cells.size for cells in agreed.values()))
@@ -47,7 +47,7 @@ def nearest_non_negative(reconciler: Reconciler, agreed: Mapping[int, Floats]) -
             excess = current[first].sum(axis=0) - total
             for i, cells in current.items():
                 cells -= np.multiply.outer(response[i] / response[first].sum(), excess)
-    # What is still negative goes by mixing in a little of an even spread, which also agrees.
+    # Remove the remaining negatives by mixing in uniform tables, which also agree with each other.
     weight = _weight_to_lift(current, even)
     return {i: np.maximum((1 - weight) * current[i] + weight * even[i], 0) for i in current}
 

@@ -59,7 +59,7 @@ class Choice:
         return NormBound(quantity, norms, self.tail, follows)
 
     def with_tail(self) -> "Choice":
-        """Give an exact bound a tail, for the units that leave the table for another quantity."""
+        """Add a tail to an exact bound, for units that another quantity sends to the tail."""
         # Sizes are rounded up a little, except those that are powers of two.
         size = self.bound if math.frexp(self.bound)[0] == 0.5 else self.bound * (1 + 1e-6)
         return (
@@ -93,7 +93,7 @@ def best_bound(
         sizes.points <= 2 * reached
     )
     is_tail[-1] |= not is_tail.any()
-    # Units between the bound and the tail are seen by the probe alone, so that gap is short.
+    # Only the probe measures units between the bound and the tail, so keep that gap short.
     gaps = np.exp2(np.arange(0, math.log2(constants.LONGEST_GAP) + 0.1, 0.25))
     tails = np.repeat(knots[is_tail][-8:], len(gaps))[:, np.newaxis]
     bounds = tails / np.resize(gaps, tails.shape)
@@ -104,7 +104,7 @@ def best_bound(
     shifts = np.where(points <= tails, points - factors[:, np.newaxis] * kept, leaving * points)
     chance, moved = reweighting(shifts, units, spread)
     uneven = groups**constants.UNEVEN
-    # The lost total is known as well as the probe, or for the tail its own histogram, tells it.
+    # The variance of the lost total: from the probe, or for the tail from its own histogram.
     in_tail = np.minimum(counts, tail_deviation)
     variances = np.where(knots > tails, in_tail**2, (sizes.deviations**2).sum(axis=0))
     doubt = ((knots - np.minimum(knots, bounds) * (knots <= tails)) ** 2 * variances).sum(axis=1)
@@ -131,7 +131,7 @@ def with_midpoints(points: Reals, units: Reals) -> tuple[Reals, Reals]:
 
 
 def reweighting(moved: Reals, units: Reals, spread: float) -> tuple[Reals, Reals]:
-    """Return the squared error that chance adds to all groups, and the mass that is moved.
+    """Return the random squared error, summed over groups, and the mass moved between units.
 
     `moved` is what a unit of each size loses, or gains if negative.
     """

@@ -1,4 +1,4 @@
-"""What a bound took from the units that stayed in the table, and what the tail holds."""
+"""Estimate how much scaling removed from the units in the table, and the total in the tail."""
 
 import math
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ def tail_sizes(
     shape: NoisyShape,
     others: Sizes | None = None,
 ) -> Sizes | None:
-    """Return the sizes of the units that left the table. None if no unit at all stands clear."""
+    """Return the sizes of the units in the tail, or None if no unit at all is detected."""
     if shape.tail is None:
         return None
     edge = bin_of(choice.tail)
@@ -90,7 +90,7 @@ def clipping(
     of_kept, of_lost = variances @ held**2 + doubt**2, variances @ (knots - held) ** 2 + doubt**2
     both = variances @ (held * (knots - held)) - doubt**2
     if observed:
-        # A Kalman update: how far the table is from what the probe predicts tells of the loss too.
+        # Kalman update: the gap between the table and the probe's prediction also refines `lost`.
         for signs, value in zip(*observed[:2], strict=True):
             variance = signs**2 @ of_kept + (observed[2] / choice.bound) ** 2 + 1e-30
             surprise = (value / choice.bound - signs @ kept) / variance

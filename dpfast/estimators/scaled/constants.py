@@ -6,18 +6,18 @@ set out at a time. Evidence is in nats: noise alone has t or more about once in 
 
 # Reading a histogram of sizes
 
-# The evidence that the first bin needs, among the thirty of everyday sizes, and how much more
-# where the answer rests on it.
+# The evidence needed for the first significant bin if its size is typical (2**-4 to 2**24), and
+# the extra evidence needed outside a probe.
 USUAL_SIZE, SURER = 9.5, 3.5
-# A bin that lies d beyond the clear ones is believed at CLEAR + CLEAR_GROWTH * log(d).
+# A bin d places past the significant ones needs evidence of CLEAR + CLEAR_GROWTH * log(d).
 CLEAR, CLEAR_GROWTH = 7.0, 2.7
 # With less evidence, by the same formula, it only widens the interval.
 SUSPECT, SUSPECT_GROWTH = 2.0, 2.0
-# How strongly the first bin after the clear ones is expected to go on from them.
+# The weight of the prior that the first bin past the significant ones continues their trend.
 TAIL_PULL = 0.8
-# From there on, units fall by TAIL_FALL * (the fall so far) ** TAIL_MEMORY, its log with this sd.
+# Later bins decay by TAIL_FALL * (decay so far) ** TAIL_MEMORY. TAIL_SCATTER is the sd of its log.
 TAIL_FALL, TAIL_MEMORY, TAIL_SCATTER = 0.65, 0.7, 0.2
-# A probe must not overrate a tail that it cannot see, so there that log steepens by this a bin.
+# In a probe, the log of the decay falls by this much per bin, to avoid overestimating the tail.
 PROBE_BEND = 0.25
 # The sd of such a bin is at least this part of the probe's noise.
 PROBE_DOUBT = 0.4
@@ -28,12 +28,12 @@ TAIL_ALLOWANCE = 1.5
 LEAN = 1.0
 # A tail fades out where a bin has fewer units than this.
 LAST_UNITS = 0.15
-# The upper end allows for this many sds of noise, in units of the last clear size, going unseen.
+# The upper margin allows for undetected units: this many sds of noise, at the last clear size.
 UNSEEN = 3.2
 
 # Choosing a bound
 
-# The probe looks again, at these multiples of its share, until it sees this many sds of units.
+# A probe measures at these multiples of its share, until the unit count exceeds this many sds.
 LOOKS, ENOUGH_UNITS = (1, 1.5), 20.0
 # The same for the search for a centre, or for the bins of a quantile.
 VALUE_LOOKS = (1, 1.5, 2.5)
@@ -45,7 +45,7 @@ LONGEST_GAP = 8.0
 SYSTEMATIC = 0.45
 # Groups differ in size, so d of them weigh in a squared error like d**UNEVEN equal ones.
 UNEVEN = 0.6
-# The weight of the doubt about the lost total, beside the other errors.
+# The weight of the lost total's variance, relative to the other errors.
 LOSS_DOUBT = 0.3
 # Even an empty tail adds an error of this many sds of its noise, at the size where it begins.
 EDGE_DOUBT = 1.5
@@ -54,17 +54,17 @@ RARE_SIGN = 0.1
 
 # Sharing out what was lost
 
-# The part of the largest units' budget that says in which groups they are.
+# The share of the tail's budget spent on finding which groups its units are in.
 TAIL_TABLE_SHARE = 0.2
 # The odds that the large units of one size cluster in some group, and how many times higher
 # they are for a population apart from the rest.
 CLUSTERED, APART = 0.12, 20.0
-# Where smaller units sit counts, for larger ones, like this many units.
+# The distribution of smaller units over groups is a prior for larger ones, worth this many units.
 LEVEL_MEMORY = 15.0
-# Any group may hold one unit of the size that this many units seem to reach, or this part of
-# what may have gone unseen.
+# The upper margin allows for one outlier in any group. Its size is the larger of the size that
+# GIANT_UNITS units reach and GIANT times the tail's upper margin.
 GIANT_UNITS, GIANT = 0.3, 0.19
-# That counts in full for a group with at least one part in this many of the total.
+# That allowance applies in full to groups with at least 1 / GIANT_GROUPS of the total.
 GIANT_GROUPS = 50.0
 # The relative sd of the size at which an L2 bound begins to scale a unit.
 L2_DOUBT = 0.3

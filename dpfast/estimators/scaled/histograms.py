@@ -1,4 +1,4 @@
-"""A noisy histogram of units, and which of its bins are "clear": too full to be noise alone."""
+"""A noisy histogram of units, and its significant ("clear") bins: too full to be noise alone."""
 
 import math
 from dataclasses import dataclass

@@ -74,8 +74,8 @@ class MeanReader:
             return Estimate(*np.tile(np.where(is_known[0], 0.0, np.nan), (3, 1)))
 
         clipped = clipping(probed, tail, choice, spread, self.shape.gaussian, rescaled=False)
-        # What the bound cut from the deviations is shared out by weight. But a group far from the
-        # centre has more of its units at the bound, and they lost what the others there did.
+        # What clipping removed is distributed by weight. A group far from the centre has more
+        # units at the bound and so loses more; `far` widens its interval for that.
         cut = np.hypot(*(clipped.deviations(sign, shares.values) for sign in (0, 1)))
         reach = np.abs(inside) * weights.weights.choice.bound / choice.bound
         far = sums.cells * np.minimum(reach, 1) ** 2 * min(choice.tail / choice.bound - 1, 2)
@@ -97,7 +97,7 @@ class MeanReader:
         in_tail = weights.in_tail(shares)
         is_known |= in_tail.values > 2 * np.hypot(in_tail.below, weight.below)
         mean = ratio_of(total + plus - minus, weight + in_tail, is_known)
-        # A group that may have none of the tail lacks both its deviations and its weight then.
+        # If a group may have no tail units, widen its interval to cover the mean without the tail.
         may_lack = ((plus.below + minus.below) >= (plus.values + minus.values) / 2)[0]
         low = np.where(may_lack, np.fmin(mean.low, without.low), mean.low)
         return Estimate(

@@ -90,7 +90,7 @@ class Restorer:
         for sign in (0, 1)[: 1 + self.summand.signed]:
             own = raw[sign : sign + 1] if self.signs_apart else raw * (-1) ** main
             if self.signs_apart or sign == main or not parts:
-                # Shrinking a cell would break the agreement of tables, so only a lone one is.
+                # Shrinkage would break agreement between tables, so apply it only to a lone table.
                 fit = self._shrunk(own, noise) if alone else own
                 shares = Shares.of(fit, noise)
             part = Ranged.around(
@@ -130,7 +130,7 @@ class Restorer:
     def _agreed_again(
         self, agreement: Agreement, tables: Sequence[Reals], signed: bool
     ) -> list[Reals]:
-        """Each table shared out the loss in its own way."""
+        """Reconcile again, because each table distributed the restored amount differently."""
         if signed:
             agreed = agreement.reconcile(dict(enumerate(each.T for each in tables)))
             return [agreed[index].values.T for index in range(len(tables))]

@@ -1,7 +1,7 @@
 """Share out the units of a tail among a table's cells. This is post-processing.
 
-The tail's histogram says how much there is, and its table says roughly where. Where that table is
-lost in its noise, large units are taken to sit where smaller ones do.
+The tail histogram gives the total, and the tail table its rough split among cells. Where that table
+is too noisy, large units are assumed to be distributed like smaller ones.
 """
 
 import math
@@ -116,7 +116,7 @@ def shared_out(
     margin = 1.96 * np.hypot(chance, systematic)
     # A cell cannot lose more of the tail than it was given, so cap the lower margin.
     below = np.hypot(np.minimum(np.hypot(margin, down), 1.15 * values), sizes.below[sign] * part)
-    # Any one large unit, seen or not, may sit in any cell.
+    # Allow for one large unit, detected or not, in any cell.
     giant = max(sizes.largest(constants.GIANT_UNITS, sign), constants.GIANT * sizes.above[sign])
     giant *= np.sqrt(constants.GIANT_GROUPS * np.maximum(part, 1 / max(part.size, 1))).clip(max=1)
     above = np.hypot(np.hypot(margin, up), giant / spread**2 * (1 - part).clip(1e-30))
@@ -126,7 +126,7 @@ def shared_out(
 def _placed(
     noisy: Reals, noise: float, count: float, shares: Shares, spread: float, rise: float
 ) -> _LevelUnits:
-    """A cell has about its share of the units or, if they cluster there, any number of them."""
+    """Estimate each cell's units from a mixture: proportional to `shares`, or clustered."""
 
     def scatter(units: Reals, share: Reals) -> tuple[Reals, Reals]:
         room = (1 - share).clip(0)

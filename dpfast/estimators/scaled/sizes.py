@@ -18,7 +18,7 @@ _EXPONENTS = np.array(OCTAVES)
 POINTS = np.exp2(_EXPONENTS)
 # Units this many bins below the largest are lost in float rounding.
 _SPAN = 56
-# So many bins below the first that stands clear may still hold units.
+# Also read this many bins below the first significant one, since they may hold units.
 _BELOW = 4
 
 
@@ -100,11 +100,11 @@ def read_sizes(
     is_probe: bool = False,
     others: Sizes | None = None,
 ) -> Sizes | None:
-    """Return None if no bin stands clear of the noise, and `summand` names no size either.
+    """Estimate unit sizes. Return None if no bin is significant and `summand` gives no size.
 
-    `known` is, for each sign, a bin that units are known to reach. For the histogram of a tail,
-    `inside` has the units of all sizes up to where it begins, whose trend it goes on from. A false
-    bin does less harm in a probe, which the table will correct, so that needs less evidence.
+    `known` is, for each sign, a bin that units are known to reach. For a tail's histogram, `inside`
+    has the units below the tail, whose trend the tail continues. A probe needs less evidence,
+    because the final measurement corrects a false bin.
     `others` are the sizes of the same units in another quantity.
     """
     counted = isinstance(summand.quantity, RowCount)
@@ -125,7 +125,7 @@ def read_sizes(
         return None
     is_unsure = False
     if others and others.apart and (last := lasts[0]) is not None:
-        # The units of a population that the other histogram shows must be in this one too.
+        # A separate cluster of units in the other histogram must appear in this one too.
         seen = sides[0].masses[max(_first_clear(sides[0], last) - 1, 0) : last + 2].sum()
         if (missing := float(others.units.sum() - seen)) > others.apart / 2:
             lasts[0] = last_with(sides[0], last, min(missing, others.apart))
@@ -153,7 +153,7 @@ def read_sizes(
             more = math.hypot(more, tail.more, constants.UNSEEN * side.deviation)
             more += suspected(side, last)
         if inside is not None and edge is not None and clear.start <= edge:
-            # Up to its edge, a tail has little but a part of the units just above it.
+            # Up to its edge, a tail holds little but the rounded-down part of larger units.
             expected, low = np.zeros(edge + 1 - clear.start), slice(clear.start, edge + 1)
             expected[-1] = min(1.5 * own[edge + 1], inside[sign, edge] + side.deviation)
             gaps = denoised(side.masses[low] - expected, 1.5 * side.deviation)
@@ -161,7 +161,7 @@ def read_sizes(
         below[sign] = min(less * float(POINTS[last]), float(own[: len(POINTS)] @ POINTS))
         above[sign] = more * float(POINTS[last])
     if is_probe:
-        # A bin that does not stand clear may still hold the units that it shows.
+        # A bin that is not significant may still hold real units, so widen its sd.
         near = slice(max(end - TAIL_BINS, start), min(end + TAIL_BINS, stop))
         for sign, side in enumerate(sides):
             shown = denoised((side.masses[near] - units[sign, near]).clip(0), 1.5 * side.deviation)
@@ -174,7 +174,7 @@ def read_sizes(
 
 
 def _fullest(sides: Sequence[NoisyHistogram], surer: float) -> list[int | None]:
-    """Return the fullest bin that stands clear, for its own sign. The search starts there."""
+    """Return the fullest significant bin, in its sign's slot. The search starts there."""
     needed = thresholds_by_magnitude(_EXPONENTS[: len(sides[0].masses)]) + surer
     masses = np.array([np.where(side.clear(needed), side.masses, 0) for side in sides])
     sign, at = divmod(int(masses.argmax()), masses.shape[1])
@@ -188,7 +188,7 @@ def _first_clear(side: NoisyHistogram, last: int) -> int:
 
 
 def _last_near(side: NoisyHistogram, end: int) -> int | None:
-    """Find the last bin of a sign that did not show first. The other sign's bins go up to `end`."""
+    """Find the last significant bin of the second sign. The first sign's bins end at `end`."""
     start = max(end - _SPAN, 0)
     # A false bin well below the other sign's last does no harm.
     clear = np.flatnonzero(side[start : end + 1].clear(constants.CLEAR + 2))
@@ -199,7 +199,7 @@ def _last_near(side: NoisyHistogram, end: int) -> int | None:
 
 @dataclass(frozen=True)
 class Probe:
-    """`sizes` is None if no unit could be seen; then `is_empty` says that there is none."""
+    """`sizes` is None if no unit was detected. `is_empty` means that there surely is none."""
 
     sizes: Sizes | None
     is_empty: bool = False

@@ -1,4 +1,4 @@
-"""Where the sizes of the units end, and how much lies beyond the last bin that stands clear.
+"""Find the last significant bin of a size histogram, and estimate the total beyond it.
 
 The upper bins of a histogram of sizes hold few units and much of the total. Taken as they are,
 their noise would swamp it, and left out they would make it too low.
@@ -14,7 +14,7 @@ from dpfast.estimators.scaled import constants
 from dpfast.estimators.scaled.histograms import NoisyHistogram
 
 TAIL_BINS = 8
-# The tails that are weighed: the first bin's units in sds of the noise, and the factor by which
+# The candidate tails: the first bin's units in sds of the noise, and the factor by which
 # the units then fall from each bin to the next.
 _FIRSTS = np.geomspace(0.01, 6, 28)[:, np.newaxis]
 _FACTORS = np.geomspace(0.03, 0.9, 12)
@@ -39,7 +39,7 @@ class Tail:
 
 
 def last_clear(noisy: NoisyHistogram, known: int, gap: int = 0) -> int | None:
-    """Return the last bin after `known` that stands clear, or None.
+    """Return the last significant bin after `known`, or None.
 
     A bin needs more evidence the further it lies beyond the clear ones, since a false one there
     adds more error. The first is taken to lie `gap` bins further than it does.
@@ -70,7 +70,7 @@ def last_with(noisy: NoisyHistogram, last: int, missing: float) -> int:
 
 
 def suspected(noisy: NoisyHistogram, last: int) -> float:
-    """Return the most that bins may hold which do not stand clear, but are unlikely to be noise.
+    """Return an upper estimate of the total in bins that are suggestive but not significant.
 
     It is in multiples of the size of the bin `last`.
     """
@@ -104,7 +104,7 @@ def tail_after(noisy: NoisyHistogram, last: int, units: Reals, bend: float) -> T
     weights = np.exp(surprise.min() - surprise).ravel()
     weights /= weights.sum()
 
-    # A real tail ends where it is down to its last unit.
+    # Real tails are finite, so fade out bins that expect less than about one unit.
     counts = (counts * counts / (counts + constants.LAST_UNITS)).reshape(-1, TAIL_BINS)
     totals = counts @ _SIZES
     order = np.argsort(totals)

@@ -49,7 +49,7 @@ class Weights:
 
 @dataclass(frozen=True)
 class MeasuredWeights:
-    """A table of weights that add up to `kept`, and what it lacks."""
+    """A noisy table of weights that add up to `kept`, and what bounding removed from it."""
 
     weights: Weights
     shape: NoisyShape
@@ -63,7 +63,7 @@ class MeasuredWeights:
 
     @property
     def factor(self) -> float:
-        """What restores the weight of the units in the table."""
+        """The multiplier that restores the weight that scaling removed from the table."""
         return float(1 + self.clipped.lost.sum() / max(self.clipped.kept.sum(), self.kept))
 
     @property

@@ -1,7 +1,7 @@
 """Distinct counts. They do not add up, so no total can restore what a bound drops.
 
-Instead, the count over all groups is measured under a ladder of limits, and the table gets the
-lowest rung beyond which the count hardly grows (after Knop and Steinke 2023).
+Instead, the count over all groups is measured under increasing limits (the rungs of a ladder). The
+table uses the lowest limit beyond which the count hardly grows (after Knop and Steinke 2023).
 """
 
 import math
@@ -32,7 +32,7 @@ _MOST_RUNGS = 7
 
 
 class DistinctEstimator(Estimator):
-    """A rung is the most groups that a unit counts in, and the most items that it names in each."""
+    """A rung is a pair of limits: groups per unit, and items per unit in each group."""
 
     def __init__(self, scope: Scope, budget: RemainingBudget, column: str) -> None:
         super().__init__(scope, budget)
@@ -103,7 +103,7 @@ class DistinctEstimator(Estimator):
         return float(sizes.totals[0] + sizes.above[0])
 
     def _missed(self) -> Reals:
-        """Return what each rung surely misses: a higher one has at least that many more."""
+        """Return a lower confidence bound on the items each rung misses, from higher rungs."""
         least = np.maximum.accumulate((self._totals - 2 * self._noises)[::-1])[::-1]
         return np.asarray((least - self._totals).clip(0))
 

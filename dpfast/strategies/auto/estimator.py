@@ -18,8 +18,8 @@ from dpfast.strategies.workload import Need
 class Estimator(ABC):
     """Probes the data, then measures some metrics with the budget that is left.
 
-    Afterwards `chosen` has the bounds that it took, and `lost` the estimated share that they took
-    away. `lost` is None if there were too few units for an answer.
+    Afterwards `chosen` has the chosen bounds, and `lost` the estimated fraction that bounding
+    removed. `lost` is None if there were too few units for an answer.
     """
 
     def __init__(self, scope: Scope, budget: RemainingBudget) -> None:
@@ -66,5 +66,5 @@ def value_range(values: Values) -> tuple[float, float]:
 
 
 def open_range(low: float, high: float) -> tuple[float, float]:
-    """Return the interval of a value of which nothing more is known."""
+    """Return the range with the engine's own limits replaced by infinities."""
     return _UNBOUNDED.get(low, low), _UNBOUNDED.get(high, high)

@@ -21,8 +21,8 @@ from dpfast.strategies.workload import Workload
 
 # L1 / L2 of a unit, as assumed before any data is read.
 _LIKELY_SPREAD = 1.6
-# One scan selects. A mean probes longest: 3 to find its values, 8 to zoom in and 2 for their
-# deviations. A quantile measures longest, in 7.
+# One scan for selection. At most 13 for probes, by a mean: 3 to locate its values, 8 to refine them
+# and 2 for their deviations. At most 7 for the final measurement, by a quantile.
 _MOST_SCANS = 1 + 13 + 7
 
 
@@ -87,7 +87,7 @@ class AutoStrategy:
 
     @staticmethod
     def _final_shares(estimators: Sequence[Estimator]) -> dict[Estimator, Fraction]:
-        """Divide all that is left among those that can use it, in parts of their own budgets."""
+        """Split the unspent budget among measurable estimators, as fractions of their budgets."""
         left = {e: e.budget.left * e.budget.whole.budget.amount for e in estimators}
         measurable = [each for each in left if each.is_measurable]
         whole, usable = sum(left.values()), sum(left[each] for each in measurable)

@@ -1,4 +1,4 @@
-"""What the method says of itself in a table's explanation. It uses noisy values only."""
+"""What the automatic strategy adds to a table's explanation. It uses noisy values only."""
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction

@@ -18,14 +18,14 @@ from dpfast.strategies.auto.statistics import measure_histogram
 # With less noise than this, a histogram shows even a single unit.
 SEES_ONE_UNIT = 0.02
 _FEW_GROUPS = 9
-# With many units a sample of them will do, if it keeps this much weight and costs this little.
+# Subsample units only while the sample keeps this much weight and needs under this budget share.
 _SAMPLE_WEIGHT, _SAMPLE_SHARE = 2000, 0.002
 
 
 def probe_sizes(
     scope: Scope, summand: Summand, budget: RemainingBudget, share: Fraction
 ) -> Rounds[Probe]:
-    """Whether it looks again depends on noisy values alone, and `budget` pays for every look."""
+    """Measure unit sizes, again if too noisy. Only noisy values decide; `budget` pays each time."""
     aggregate = SizeHistogram(summand.quantity, limits=scope.limits)
     noisy = None
     for cost in constants.LOOKS:
@@ -64,7 +64,7 @@ def probe_spreads(
         sizes, max(scope.groups), budget.whole.deviation, 1.5, budget.whole.deviation
     ).bound
     weight = float(sizes.units.sum(axis=0) @ np.minimum(1, sizes.points / bound))
-    # Gaussian noise, unless it is certain, wins only for units that spread over many groups.
+    # If the noise is not already Gaussian, Gaussian wins only when units span many groups.
     needed = needed and (budget.whole.gaussian or max(scope.groups) > _FEW_GROUPS)
     if needed and tables and weight:
         thinning = 0

@@ -132,7 +132,7 @@ class QuantileEstimator(Estimator):
 
 
 def _find_rank(below: Reals, rank: Reals, slack: Reals, ends: Reals, snap: bool) -> _Rank:
-    """Noise can make the counts cross a rank many times. Sorted, they cross it once."""
+    """Locate a rank. Noisy cumulative counts may cross it often, so treat them as sorted."""
     excess, last_bin = below - rank, len(ends) - 2
     at = ((excess < 0).sum(axis=0) - 1).clip(0, last_bin)
     under = np.where(excess < 0, excess, -np.inf).max(axis=0).clip(-1e300)

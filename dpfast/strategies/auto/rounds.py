@@ -59,7 +59,7 @@ class RemainingBudget:
         self.left = Fraction(1)
 
     def take(self, share: float | Fraction) -> Spend:
-        """Spend a share on choosing bounds, but keep most of what is left for the answer."""
+        """Spend a share on a probe: at most 9/10 at first, then at most 1/3 of what is left."""
         most = self.left / 3 if self.left < 1 else Fraction(9, 10)
         taken = min(Fraction(share).limit_denominator(10**9) or Fraction(1, 10**9), most)
         self.left -= taken

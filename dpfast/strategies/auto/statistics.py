@@ -86,7 +86,7 @@ def _tail_shares(
     aggregate: ScaledSums, index: int, whole: Fraction, tables: Sequence[Fraction]
 ) -> tuple[Fraction, ...]:
     """Divide one bound's share between its tail histogram and its tail table in each table."""
-    # A mean's weights are placed like its deviations, so they need no tail table of their own.
+    # A mean's weights reuse the tail table of its deviations, so they need none of their own.
     is_followed = any(bound.follows is aggregate.bounds[index] for bound in aggregate.bounds)
     if is_followed or not any(tables):
         return whole, *[Fraction(0)] * len(tables)
@@ -100,7 +100,7 @@ def _steps(deviation: float) -> int:
 
 
 def histogram_of(noisy: Noisy, shape: tuple[int, ...]) -> NoisyHistogram:
-    # Discrete noise narrower than a step is a whole step far more often than its variance suggests.
+    # Use the continuous sd: very narrow discrete noise is nonzero more often than its sd suggests.
     deviation = max(noisy.continuous_deviation / FULL_WEIGHT, _LEAST_DEVIATION)
     return NoisyHistogram(noisy.cells.reshape(shape) / FULL_WEIGHT, deviation, noisy.gaussian)
 

@@ -1,4 +1,4 @@
-"""Counts, sums and histograms: measure the table's shape, then add back what bounding lost."""
+"""Counts, sums and histograms: measure scaled sums, then add back what bounding removed."""
 
 import math
 from collections.abc import Sequence
@@ -114,7 +114,7 @@ class TotalEstimator(Estimator):
 
     @property
     def _is_zero(self) -> bool:
-        """Whether a sum is known to have no term but 0. Its noise would be a meaningless 1e-280."""
+        """Whether every term of a sum is known to be 0. If so, report 0, not noise near 1e-280."""
         return not self.summand.whole and (self._probe.is_empty or not self.summand.largest)
 
     @property
@@ -137,7 +137,7 @@ class TotalEstimator(Estimator):
             self._spreads[at] if spend.gaussian else 1
         )
         noise *= math.sqrt(2) ** (self._signs_apart - self.shares_cells(spend.gaussian))
-        # A unit that leaves shared cells is lost to the partner too.
+        # With shared cells, a unit sent to the tail is also removed from the partner's table.
         leaving = math.sqrt(1 + self.shares_cells(spend.gaussian))
         choice = best_bound(
             sizes, cells, noise, self._spreads[at], spend.deviation, leaving=leaving

@@ -1,4 +1,4 @@
-"""A total with no groups needs no bound: one histogram of the units' sizes tells it."""
+"""An ungrouped total needs no bound: it is estimated from one histogram of unit sizes."""
 
 from dpfast.core.aggregates.octaves import SizeHistogram
 from dpfast.core.budget import Spend
@@ -13,7 +13,7 @@ from dpfast.strategies.auto.statistics import measure_histogram
 
 
 def is_ungrouped(scope: Scope, budget: RemainingBudget) -> bool:
-    """With almost no noise a table is still the better way, since its grid is far finer."""
+    """Whether to use the histogram. With almost no noise, scaled sums are more precise."""
     is_noisy = budget.whole.deviation > NEGLIGIBLE / 10
     return scope.groups == [1] and scope.limits == Limits() and is_noisy
 
@@ -23,6 +23,6 @@ def measure_sizes(scope: Scope, summand: Summand, spend: Spend) -> Rounds[NoisyH
 
 
 def measure_total(scope: Scope, summand: Summand, spend: Spend) -> Rounds[Ranged | None]:
-    """Return None if no unit stands clear, and the query does not say how large one may be."""
+    """Return None if no bin is above the noise and the query gives no bound on a unit's size."""
     sizes = read_sizes((yield from measure_sizes(scope, summand, spend)), summand)
     return Ranged.total_of(sizes) if sizes else None

@@ -46,7 +46,7 @@ class Distribution:
 
     @property
     def common(self) -> float | None:
-        """A value that nearly all units have. Around any other, they would hide the few others."""
+        """The value of nearly all units, if any. Centring on it exposes the few that differ."""
         at = self.masses.argmax()
         is_single = self.ends[at] <= np.nextafter(self.starts[at], np.inf)
         is_common = is_single and self.masses[at] > _COMMON * self.masses.sum()
@@ -88,7 +88,7 @@ def locate_values(
     for zoom in range(_MOST_ZOOMS):
         if found is None:
             break
-        # By rank: a value in the bin of 0 could round into the next bin.
+        # Find the bins by rank, since a value in the zero bin could round into the next bin.
         units = found.masses.sum()
         first, last = np.searchsorted(found.masses.cumsum(), [0.1 * units, 0.9 * units])
         start, end = found.starts[first], found.ends[last]
@@ -111,7 +111,7 @@ def locate_values(
 
 
 def _denoised(noisy: NoisyHistogram, ends: Reals, thresholds: Reals) -> Distribution | None:
-    """Keep the runs of likely bins in which some bin is clear."""
+    """Keep each run of bins above one sd of noise that includes a significant bin."""
     likely = noisy.masses > noisy.deviation
     runs = np.cumsum(~likely)
     kept = likely & np.isin(runs, runs[likely & noisy.clear(thresholds)])

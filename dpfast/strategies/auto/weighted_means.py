@@ -47,7 +47,7 @@ class WeightedMeans(Estimator):
 
     @abstractmethod
     def _deviations(self) -> Sequence[Summand]:
-        """Their `largest` is the most that a unit of weight 1 can deviate."""
+        """Return the deviations to sum. Each `largest` is the maximum for a unit of weight 1."""
 
     def probe(self, may_use_l2: bool) -> Rounds[None]:
         def weigh() -> Rounds[float]:

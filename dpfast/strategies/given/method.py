@@ -53,7 +53,7 @@ class GivenStrategy:
         return list(map(TableEstimates, tables, self._outlines(deviations), shown))
 
     def outlines(self) -> list[Outline]:
-        """Estimates of no groups at all still have the size of the noise."""
+        """Run the estimators on zero groups to get the noise sizes without reading data."""
         tables, _ = self._read(
             (each, Noisy(np.zeros((block.width, 0)), noise, block.table))
             for each in self._steps

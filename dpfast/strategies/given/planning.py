@@ -51,7 +51,7 @@ def given_strategy(workload: Workload, options: Sequence[BudgetOption]) -> Given
 
 
 def _laplace_parts(workload: Workload, steps: list[PoolStep]) -> list[tuple[Fraction, int]]:
-    """Return the parts of epsilon that are spent one by one, each with how often it is."""
+    """Return each Laplace step's share of epsilon, with the number of times it is repeated."""
     share, groups = metrics_share(workload, False), likely_groups(workload)
     parts = [
         (share * step.share / step.sensitivity_in_rows.l0, step.sensitivity_in_rows.l0)

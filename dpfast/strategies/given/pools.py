@@ -32,7 +32,7 @@ class Pool:
 
 
 def pools_for(metrics: Sequence[Need], one_row: bool) -> list[Pool]:
-    """Pool metrics of equal weight. With `one_row` a unit in each group, rows and units agree.
+    """Pool metrics of equal weight. With `one_row`, counts of rows and of units are equal.
 
     A Ratio has two pools of its own, last, so that the noises of its sums are independent.
     """
