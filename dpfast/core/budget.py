@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from numbers import Integral
 
 from dpfast.accounting import losses
 from dpfast.accounting.loss import Loss
@@ -105,6 +106,11 @@ class Sensitivity:
     l2_squared: int
     l0: int = 1
 
+    def __post_init__(self) -> None:
+        # Integer noise would not hide a fraction.
+        are_whole = all(isinstance(each, Integral) for each in (self.l1, self.l2_squared, self.l0))
+        require(are_whole, "a sensitivity must be made of integers")
+
     @classmethod
     def of_parts(cls, parts: int, l1_each: int) -> "Sensitivity":
         return cls(parts * l1_each, parts * l1_each**2, parts)
@@ -128,6 +134,9 @@ class NoiseBudget:
     amount: Fraction
     delta: Fraction = Fraction(0)
     in_gdp: bool = False
+
+    def __post_init__(self) -> None:
+        require(self.in_rho or not self.in_gdp, "Gaussian DP must be counted in rho")
 
     @classmethod
     def for_gaussian(cls, epsilon: Fraction, delta: Fraction) -> "NoiseBudget":

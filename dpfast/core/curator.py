@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from dpfast.accounting.loss import Loss
-from dpfast.core.budget import BudgetOption, require
+from dpfast.core.budget import BudgetOption, NoiseBudget, Spend, require
 from dpfast.core.contract import Account, Contract
 from dpfast.core.groups import Groups
 from dpfast.core.measurements.measurement import CellBlock, Measurement, Noisy
@@ -20,6 +20,8 @@ from dpfast.sampling import Noise
 from dpfast.tables.sorting import key_order
 
 _Paid = tuple[Measurement, CellBlock, Noise]
+# A subclass could read exact values, or buy less noise than it pays for.
+_TRUSTED = {Measurement, GroupSelection, Spend, NoiseBudget}
 
 
 class Curator:
@@ -107,6 +109,9 @@ class Curator:
         self, wanted: Sequence[Measurement], selections: Sequence[GroupSelection]
     ) -> list[_Paid]:
         self._begin()
+        requests: list[Measurement | GroupSelection] = [*wanted, *selections]
+        classes = {type(part) for r in requests for part in (r, r.spend, r.spend.budget)}
+        require(classes <= _TRUSTED, "a request must be made of the core's own classes")
         self._account.charge_scan()
         for selection in selections:
             self._account.charge(selection)

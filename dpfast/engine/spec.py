@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -33,8 +34,9 @@ class Limits:
     by: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
-        if any(limit is not None and limit < 1 for limit in (self.max_groups, self.max_rows)):
-            raise ValueError(f"{self} would keep no row")
+        for limit in (self.max_groups, self.max_rows):
+            if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
+                raise ValueError(f"{self} must be whole numbers from 1")
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ import dpfast
 from dpfast.core import noise
 from dpfast.core.aggregates.distinct import DistinctItems
 from dpfast.core.aggregates.octaves import SizeHistogram
-from dpfast.core.aggregates.scaled import NormBound, ScaledSums
-from dpfast.core.bounding.quantities import RowCount
+from dpfast.core.aggregates.scaled import NormBound, ScaledBins, ScaledSums
+from dpfast.core.bounding.quantities import RowCount, ValueSum
 from dpfast.core.budget import BudgetOption, NoiseBudget, RefusedError, Spend
 from dpfast.core.contract import Contract
 from dpfast.core.curator import Curator
@@ -104,6 +104,15 @@ class Spy(RowCount):
     pass
 
 
+class Forged(Measurement):
+    pass
+
+
+SIGNED_BINS = ScaledBins(
+    (NormBound(ValueSum("g"), (2.0,)),), False, 2**20, (TOTAL,), column="g", edges=(0.0,)
+)
+
+
 @pytest.mark.parametrize(
     ("wanted", "reason"),
     [
@@ -120,6 +129,10 @@ class Spy(RowCount):
         ([laplace(1, scaled(tails=((ONE, HALF),)))], "at most 1"),
         ([laplace(1, scaled((HALF, HALF), tables=(TOTAL, TOTAL)))], "in order"),
         ([laplace(1, UnitHistogram(SizeHistogram(Spy())))], "own classes"),
+        ([Forged(**vars(laplace(1)))], "own classes"),
+        ([laplace(1, replace(COUNT, resolution=1.5))], "integers"),
+        ([laplace(1, DistinctCounts(DistinctItems("g", 1.5, limits=Limits(1))))], "integers"),
+        ([laplace(1, ScaledTables(SIGNED_BINS, (ONE,)))], "count rows"),
     ],
 )
 def test_a_refusal_comes_before_any_scan_or_noise_and_is_final(wanted, reason):
@@ -173,3 +186,15 @@ def test_gaussian_noise_gets_only_what_the_laplace_steps_left():
 def test_a_contract_beyond_the_budget_is_refused(budget):
     with pytest.raises(RefusedError, match="more than the budget"), curator_of(budget):
         pass
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Limits(1.5),
+        lambda: NoiseBudget(in_rho=False, amount=ONE, in_gdp=True),
+    ],
+)
+def test_values_that_would_misstate_the_loss_cannot_be_made(make):
+    with pytest.raises((ValueError, RefusedError)):
+        make()

@@ -107,6 +107,7 @@ class ScaledTables(Statistic):
         require(places[0] == table and in_order, "scaled sums must name their tables in order")
         require(sums.steps.bit_count() == 1 and 0 < sums.steps <= 2**52, "steps must be 2**k")
         bins = len(sums.edges) + 1 if isinstance(sums, ScaledBins) else 0
+        require(not bins or type(sums.bounds[0].quantity) is RowCount, "bins must count rows")
         require(sums.width <= (1 if bins else 2), "scaled sums have too many cells")
         blocks = [
             self._block(at, 0, bins or sums.width, sums.steps, share)
