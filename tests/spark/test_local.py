@@ -4,7 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from dpfast import DataError, ParameterError, local
-from dpfast.local.spark import _dealt
+from dpfast.local.spark import _partitioned_by_device
 from tests.local.common import by_category
 
 pytestmark = pytest.mark.xdist_group("spark")
@@ -86,7 +86,7 @@ def test_a_frame_sorted_by_the_private_column_is_shuffled_across_files(connect, 
 
 def test_a_frame_that_is_not_deterministic_is_evaluated_once(spark):
     frame = spark.range(0, 100, 1, 2).selectExpr("CAST(rand() < 0.5 AS int) AS x")
-    plan = _dealt(frame, None)
+    plan = _partitioned_by_device(frame, None)
     first, second = (sorted(plan.selectExpr("spark_partition_id()", "x").collect()) for _ in "12")
     assert (len(first), first) == (100, second)
 
