@@ -17,6 +17,7 @@ from dpfast.runtime.jit import bits_of, float_of, kernel, u64
 _FRACTION_BITS = 31  # With fewer than 2**31 pairs, a sum of such fractions fits an int64.
 _L2_STEPS = 2**30  # The L2 norm is checked on a grid this fine, so that squares fit an int64.
 _SATURATED = 2**62
+_ALL_POSITIVE = 1 - 2.0**-25  # A size is rounded up, so a total of positive amounts falls short.
 _EXPONENT_BITS = 0x7FF << 52
 _LEAST_BITS = (1023 - 960) << 52  # Those of 2**-960. Positive floats compare as their bits do.
 
@@ -67,6 +68,10 @@ def add_by_size(sizes: Array, totals: Array, first: int, full: int, out: Array) 
             upper = int(min(max(ratio - 1, 0.0), 1.0) * full + 0.5)
             # A size below the first power is split between that power and 0, which has no cell.
             lower = int(min(ratio, 1.0) * (full - upper))
+            if totals[unit] >= size * _ALL_POSITIVE:
+                out[0, u64(at)] += lower
+                out[0, u64(at + 1)] += upper
+                continue
             negative = min(max((1 - totals[unit] / size) / 2, 0.0), 1.0)
             for place, weight in ((u64(at), lower), (u64(at + 1), upper)):
                 part = min(max(int(weight * negative + 0.5), 0), weight)

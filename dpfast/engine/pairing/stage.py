@@ -89,4 +89,6 @@ def _rank(ids: Array, keys: Array, starts: Array, group: Array, rank: Array) -> 
     for unit in range(len(ids)):
         own = ids[unit]
         for i in range(u64(starts[unit]), u64(starts[unit + 1])):
-            rank[i] = mix(own + keys[group[i]]) >> u64(1)
+            rank[i] = own + keys[group[i]]
+    for i in range(len(rank)):  # Apart, so that it is vectorised.
+        rank[i] = mix(rank[i]) >> u64(1)
