@@ -1,5 +1,6 @@
 """A scan gives the same sums whatever earlier scans left in the cache."""
 
+import gc
 from dataclasses import replace
 
 import numpy as np
@@ -72,3 +73,17 @@ def test_pairs_are_found_once(monkeypatch):
     monkeypatch.setattr(pairs, "_pair_up", lambda *given: calls.append(1) or pair_up(*given))
     results([scan()] * 3)
     assert len(calls) == 1
+
+
+def test_a_scan_leaves_nothing_to_the_garbage_collector():
+    """Under a memory limit, a cycle would hold the arrays of one partition after another."""
+    results(SCANS)
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        results(SCANS)
+        gc.collect()
+        assert not [o for o in gc.garbage if type(o).__module__.startswith("dpfast.engine")]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()

@@ -65,7 +65,11 @@ class ScanGroups:
         self.most = max(groups.size for groups in (*self.groups, *self.cells.values()))
         seed = seed_for(scan.secret, "key")
         self.hashes = cache(lambda groups: groups.hashes(seed))
-        self.cache_name = cache(self._cache_name)
+        self.cache_names = {
+            (index, limits): self._cache_name(index, limits)
+            for index, grouping in enumerate(scan.groupings)
+            for limits in (Limits(), *limits_of(grouping))
+        }
 
     def _cache_name(self, index: int, limits: Limits) -> Hashable:
         """Name all that decides a grouping's pairs. Found groups are numbered anew in each scan."""
@@ -104,7 +108,7 @@ class Stages:
         """Return what is left of a grouping under these limits."""
         if (index, limits) not in self._shown:
             stage = partial(self._stage, index, limits, limits.max_groups, limits.max_rows)
-            name = self._groups.cache_name(index, limits)
+            name = self._groups.cache_names[index, limits]
             adds = any(each.is_probe for each in self._groups.scan.groupings[index].aggregates)
             self._shown[index, limits] = CachedStage(self._block, stage, self._cache, name, adds)
         return self._shown[index, limits]
